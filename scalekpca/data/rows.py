@@ -1,0 +1,158 @@
+"""Rows of numbers, read a span at a time from memory, a file, Zarr or Dask."""
+
+import math
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from scalekpca.errors import InputError
+from scalekpca.tiling import spans
+
+_LARGEST = 1e140  # sums of squares must stay finite
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """(x - center) / scale, in float64."""
+
+    center: np.ndarray | None = None
+    scale: np.ndarray | None = None
+
+    def __call__(self, block: np.ndarray) -> np.ndarray:
+        block = np.asarray(block, np.float64)
+        if self.center is None:
+            return block
+        block = block - self.center
+        if self.scale is not None:
+            block /= self.scale
+        return block
+
+
+@dataclass(frozen=True)
+class FileArray:
+    """An array in a raw file. It is mapped only while read, so its pages do not stay resident."""
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    offset: int = 0
+    fortran: bool = False
+
+    @classmethod
+    def from_npy(cls, path: Path) -> Self:
+        mapped = np.lib.format.open_memmap(path, mode="r")
+        return cls(path.resolve(), mapped.shape, mapped.dtype, mapped.offset, np.isfortran(mapped))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        mapped = np.memmap(
+            self.path, self.dtype, "r", self.offset, self.shape, "F" if self.fortran else "C"
+        )
+        return np.asarray(mapped[index])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows `start` to `stop` of a two-dimensional array, and how to scale them."""
+
+    array: Any
+    start: int
+    stop: int
+    scaling: Scaling = field(default_factory=Scaling)
+    base: int = 0  # which row of the input `array` begins with
+
+    @classmethod
+    def of(cls, array: Any) -> Self:
+        if is_dask(array) and any(map(math.isnan, array.shape)):
+            array = array.copy().compute_chunk_sizes()
+        if array.ndim != 2:
+            raise InputError(
+                f"The input must have two dimensions, rows by features, but its shape is "
+                f"{array.shape}. Reshape your data: reshape(-1, 1) for one feature, or "
+                "reshape(n_rows, -1)."
+            )
+        if 0 in array.shape:
+            raise InputError(f"The input is empty: its shape is {array.shape}.")
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"The input must hold real numbers, but its type is {array.dtype}.")
+        return cls(array, 0, int(array.shape[0]))
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def n_features(self) -> int:
+        return int(self.array.shape[1])
+
+    @property
+    def nbytes(self) -> int:
+        return len(self) * self.n_features * self.array.dtype.itemsize
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.array, np.ndarray)
+
+    @property
+    def path(self) -> Path | None:
+        """The local file or Zarr folder that whoever reads these rows must be able to see."""
+        if isinstance(self.array, FileArray):
+            return self.array.path
+        return getattr(getattr(self.array, "store", None), "root", None)
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows must be decoded to read any one of them."""
+        return min(int(np.max(getattr(self.array, "chunks", [1])[0])), self.array.shape[0])
+
+    def spans(self, size: int) -> list[slice]:
+        """Spans of about `size` rows that split no chunk, so that a pass decodes each once."""
+        if not is_dask(self.array):
+            return spans(len(self), max(1, size // self.chunk_rows) * self.chunk_rows)
+        cuts = [0]
+        edges = list(accumulate(self.array.chunks[0]))
+        for edge, following in zip(edges, [*edges[1:], math.inf], strict=True):
+            if following - cuts[-1] > size and edge > cuts[-1]:
+                cuts.append(edge)
+        return list(map(slice, cuts, cuts[1:]))
+
+    def part(self, span: slice) -> Self:
+        """A span of the rows that carries no others with it when sent to a worker."""
+        part = replace(self, start=self.start + span.start, stop=self.start + span.stop)
+        if self.in_memory or is_dask(self.array):
+            return part.holding(self.array[part.start - self.base : part.stop - self.base])
+        return part
+
+    def holding(self, array: Any) -> Self:
+        """The same rows, taken from an array of exactly them."""
+        return replace(self, array=array, base=self.start)
+
+    def scaled(self, scaling: Scaling) -> Self:
+        return replace(self, scaling=scaling)
+
+    def read(self) -> np.ndarray:
+        """The rows as stored. Scale them a tile at a time, to keep float64 copies small."""
+        block = self.array[self.start - self.base : self.stop - self.base]
+        return np.asarray(block.compute(scheduler="synchronous") if is_dask(block) else block)
+
+
+def is_dask(array: Any) -> bool:
+    return hasattr(array, "__dask_graph__")
+
+
+def require_finite(block: np.ndarray, first_row: int) -> None:
+    """Refuse NaN, infinity and numbers whose squares overflow, naming the first such cell."""
+    if block.dtype.kind != "f" or -_LARGEST < float(block.min()) <= float(block.max()) < _LARGEST:
+        return
+    row, column = np.argwhere(~(np.abs(block, dtype=np.float64) < _LARGEST))[0]
+    value = float(block[row, column])
+    place = f"in row {first_row + row}, column {column} (counting from 0)"
+    if math.isfinite(value):
+        raise InputError(f"The input contains {value:g} {place}, too large to square. Rescale it.")
+    name = "NaN" if math.isnan(value) else "infinity"
+    raise InputError(f"The input contains {name} {place}. Remove such rows, or fill the cells in.")

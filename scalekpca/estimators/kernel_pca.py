@@ -1,0 +1,151 @@
+"""KernelPCA, with scikit-learn's interface."""
+
+import warnings
+from contextlib import AbstractContextManager
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+
+from scalekpca.errors import ScaleKPCAWarning, SettingError
+from scalekpca.estimators.inputs import as_dask, as_rows, is_lazy, lazy_values
+from scalekpca.methods.fit import fit
+from scalekpca.methods.settings import Settings
+from scalekpca.runtime.compute import Compute
+from scalekpca.runtime.session import Session, open_session
+
+
+class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Kernel PCA for data whose kernel matrix, or whose rows, do not fit in memory.
+
+    `X` is a NumPy array or memmap, or a Zarr or Dask array. The last two give Dask arrays back.
+
+    Parameters
+    ----------
+    n_components : int or None
+        None keeps all that are not zero, which needs the whole kernel matrix in memory.
+    kernel : "linear", "poly", "rbf", "sigmoid" or "cosine"
+    gamma : float, "median", "scale" or None
+        None is 1 / n_features. "median" is 1 / the median squared distance between rows, and
+        "scale" is 1 / (n_features * X.var()). Both are computed after standardizing.
+    degree, coef0 : float
+        Of the poly kernel; `coef0` also of the sigmoid.
+    standardize : bool
+        Z-score each column with the training mean and deviation.
+    method : "auto" or "exact"
+    eigen_solver : "auto", "block", "arpack", "dense" or "randomized"
+    tol : "auto" or float
+        Each component has `|Kc v - lambda v| <= tol * lambda`. 0 means as far as float64 goes.
+        Auto is 0 up to 2,000 rows and 1e-4 above.
+    max_iter : int or None
+        The most sweeps of the block solver, or restarts of ARPACK.
+    random_state : int, RandomState or None
+    compute : Compute or None
+        How the work runs: memory limit, kernel storage, scheduler.
+
+    Attributes
+    ----------
+    eigenvalues_, eigenvectors_
+        Of the centred kernel matrix, descending. Each vector's largest entry is positive.
+    explained_variance_, explained_variance_ratio_
+        The eigenvalues over n_samples - 1, and over the trace of the whole centred kernel.
+    residuals_, eigenvalue_error_
+        Each component's relative residual, and the estimated relative error of its eigenvalue.
+    method_, n_components_, n_passes_, gamma_, X_fit_
+        What ran, and on what. `n_passes_` counts sweeps over the kernel matrix.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: str = "linear",
+        gamma: float | str | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        standardize: bool = False,
+        method: str = "auto",
+        eigen_solver: str = "auto",
+        tol: float | str = "auto",
+        max_iter: int | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        compute: Compute | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.standardize = standardize
+        self.method = method
+        self.eigen_solver = eigen_solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.compute = compute
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        settings, rows = self._settings(), as_rows(X)
+        with self._session() as session:
+            model = fit(rows, settings, session, copy=not isinstance(X, np.memmap))
+        validate_data(self, X, skip_check_array=True)
+        self._model, self._lazy_input = model, rows.array if is_lazy(X) else None
+        self.n_features_in_ = rows.n_features
+        self.method_, self.gamma_, self.n_passes_ = model.method, model.gamma, model.n_passes
+        self.n_components_ = self._n_features_out = len(model.eigenvalues)
+        self.eigenvalues_ = model.eigenvalues
+        self.explained_variance_ = model.eigenvalues / max(model.n_samples - 1, 1)
+        self.residuals_, self.eigenvalue_error_ = model.residuals, model.eigenvalue_error
+        for note in model.notes:
+            warnings.warn(note, ScaleKPCAWarning, stacklevel=2)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and return the training scores: eigenvectors times root eigenvalues."""
+        return self.fit(X).eigenvectors_ * np.sqrt(self.eigenvalues_)
+
+    def transform(self, X: Any) -> Any:
+        """The scores of any rows, scaled and centred as the training rows were."""
+        check_is_fitted(self)
+        rows, expansion = as_rows(X), self._model.expansion
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        self._model.require_same_features(rows)
+        with self._session(lazily=is_lazy(X)) as session:
+            if is_lazy(X):
+                return lazy_values(expansion, rows, session)
+            return expansion.collect(rows, session)
+
+    @property
+    def eigenvectors_(self) -> Any:
+        vectors = self._model.eigenvectors
+        return vectors if self._lazy_input is None else as_dask(vectors)
+
+    @property
+    def X_fit_(self) -> Any:
+        if self._lazy_input is None:
+            return self._model.expansion.basis.array
+        return as_dask(self._lazy_input)
+
+    @property
+    def explained_variance_ratio_(self) -> np.ndarray:
+        if (ratio := self._model.explained_variance_ratio) is None:
+            raise AttributeError(
+                "explained_variance_ratio_ has no meaning here: the kernel is indefinite, so its "
+                "trace is not a total of variances."
+            )
+        return ratio
+
+    def _settings(self) -> Settings:
+        values = {name: getattr(self, name) for name in Settings.model_fields}
+        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
+            values["random_state"] = check_random_state(self.random_state).randint(2**31)
+        return Settings(**values)
+
+    def _session(self, lazily: bool = False) -> AbstractContextManager[Session]:
+        compute = Compute() if self.compute is None else self.compute
+        if not isinstance(compute, Compute):
+            raise SettingError(("compute",), f"must be a scalekpca.Compute, not {compute!r}.")
+        # A lazy result runs wherever it is computed, so no cluster is started for it.
+        return open_session(compute.model_copy(update={"scheduler": "threads"}) if lazily else compute)

@@ -1,0 +1,1 @@
+"""Batch jobs: their schema, loading, running and summary."""

@@ -1,0 +1,107 @@
+"""Kernels of the dot product of two rows."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from scalekpca.kernels.base import Kernel, augmented, squared_norms
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    """x.y"""
+
+    @property
+    def shift_invariant(self) -> bool:
+        return True
+
+    def left(self, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+        return rows.astype(dtype)  # always a copy: BLAS treats X @ X.T on one buffer differently
+
+    def fill(self, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+        np.matmul(left, right.T, out=out)
+
+    def diagonal(self, rows: np.ndarray) -> np.ndarray:
+        return squared_norms(rows)
+
+    def lift(self, rows: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        return rows @ shift + shift @ shift / 2
+
+
+@dataclass(frozen=True)
+class Cosine(Kernel):
+    """x.y / (|x| |y|), and 0 for a row of zeros"""
+
+    def left(self, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+        norms = np.sqrt(squared_norms(rows))
+        return (rows / np.where(norms > 0, norms, 1)[:, None]).astype(dtype, copy=False)
+
+    def fill(self, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+        np.matmul(left, right.T, out=out)
+
+    def diagonal(self, rows: np.ndarray) -> np.ndarray:
+        return (squared_norms(rows) > 0).astype(float)
+
+
+@dataclass(frozen=True)
+class _OfAffineDot(Kernel):
+    """A function of gamma x.y + coef0."""
+
+    gamma: float
+    coef0: float
+
+    @abstractmethod
+    def _apply(self, values: np.ndarray) -> None:
+        """Apply the function in place."""
+
+    def left(self, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+        return augmented(rows, self.gamma**0.5, [1.0], dtype)
+
+    def right(self, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+        return augmented(rows, self.gamma**0.5, [self.coef0], dtype)
+
+    def fill(self, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+        np.matmul(left, right.T, out=out)
+        self._apply(out)
+
+    def diagonal(self, rows: np.ndarray) -> np.ndarray:
+        values = self.gamma * squared_norms(rows) + self.coef0
+        self._apply(values)
+        return values
+
+
+@dataclass(frozen=True)
+class Polynomial(_OfAffineDot):
+    """(gamma x.y + coef0) ** degree"""
+
+    degree: float
+
+    @property
+    def positive(self) -> bool:
+        return self.coef0 >= 0 and self.degree % 1 == 0
+
+    def _apply(self, values: np.ndarray) -> None:
+        if self.degree % 1 or self.degree < 1:
+            np.power(values, self.degree, out=values)
+            return
+        # Square and multiply: np.power takes ten times as long.
+        bits = f"{int(self.degree):b}"[1:]
+        base = values.copy() if "1" in bits else values
+        for bit in bits:
+            values *= values
+            if bit == "1":
+                values *= base
+
+
+@dataclass(frozen=True)
+class Sigmoid(_OfAffineDot):
+    """tanh(gamma x.y + coef0)"""
+
+    @property
+    def positive(self) -> bool:
+        return False
+
+    def _apply(self, values: np.ndarray) -> None:
+        np.tanh(values, out=values)

@@ -1,0 +1,1 @@
+"""The mathematics, from rows and settings to a fitted model."""

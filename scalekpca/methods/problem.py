@@ -1,0 +1,86 @@
+"""From settings and raw rows to a definite kernel on scaled rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from scalekpca.data.rows import Rows, Scaling
+from scalekpca.kernels import RBF, Cosine, Kernel, Linear, Polynomial, Sigmoid
+from scalekpca.methods.settings import Settings
+from scalekpca.methods.survey import survey
+from scalekpca.runtime.session import Session
+
+
+@dataclass(frozen=True)
+class Problem:
+    rows: Rows  # with their scaling
+    kernel: Kernel
+    gamma: float
+    shift: np.ndarray  # taken from the scaled rows, where centring makes that harmless
+    sample: np.ndarray  # scaled rows, drawn uniformly
+    constant: bool
+    notes: tuple[str, ...]
+
+
+def pose(rows: Rows, settings: Settings, rng: np.random.Generator, session: Session) -> Problem:
+    seen = survey(rows, rng, session)
+    mean, variance, scaling = seen.mean, seen.variance, Scaling()
+    if settings.standardize:
+        deviation = np.sqrt(variance)
+        # A column that varies only by rounding is constant, and is left unscaled.
+        scale = np.where(deviation > 4 * np.finfo(float).eps * np.abs(mean), deviation, 1)
+        scaling, mean, variance = Scaling(mean, scale), 0 * mean, variance / scale**2
+
+    sample = scaling(seen.sample)
+    distances = np.empty(0)
+    if settings.kernel == "rbf":
+        affordable = int(np.sqrt(2e8 / rows.n_features)) if settings.gamma == "median" else 128
+        distances = pdist(sample[: max(affordable, 128)], "sqeuclidean")
+        distances = distances[distances > 0]
+    gamma = _gamma(settings, mean, variance, distances)
+    kernel = build_kernel(settings, gamma)
+
+    notes = []
+    constant = not seen.variance.any()
+    if constant:
+        notes.append("The data is constant: all rows are equal, so every component is zero.")
+    if isinstance(kernel, RBF):
+        similarity = np.exp(-gamma * distances).mean() if distances.size else 1.0
+        kernel = replace(kernel, offset=float(similarity > 0.5))
+        if similarity * len(rows) < 0.1:
+            notes.append(
+                f"gamma={gamma:.3g} is too large: most rows resemble no other, so the kernel is "
+                f"nearly the identity. Try gamma='median', about {1 / np.median(distances):.3g}."
+            )
+
+    shift = np.zeros(rows.n_features)
+    if kernel.shift_invariant:  # by the median, since one outlier ruins a mean
+        center = np.median(seen.sample[:255], axis=0)
+        shift, scaling = scaling(center), replace(scaling, center=center)
+    return Problem(
+        rows.scaled(scaling), kernel, gamma, shift, scaling(seen.sample), constant, tuple(notes)
+    )
+
+
+def build_kernel(settings: Settings, gamma: float) -> Kernel:
+    return {
+        "linear": Linear(),
+        "cosine": Cosine(),
+        "rbf": RBF(gamma),
+        "poly": Polynomial(gamma, settings.coef0, settings.degree),
+        "sigmoid": Sigmoid(gamma, settings.coef0),
+    }[settings.kernel]
+
+
+def _gamma(
+    settings: Settings, mean: np.ndarray, variance: np.ndarray, distances: np.ndarray
+) -> float:
+    if settings.gamma is None:
+        return 1 / len(mean)
+    if not isinstance(settings.gamma, str):
+        return settings.gamma
+    if settings.gamma == "median" and distances.size:
+        return float(1 / np.median(distances))
+    overall_variance = variance.mean() + mean.var()
+    return float(1 / (len(mean) * overall_variance)) if overall_variance > 0 else 1.0

@@ -1,0 +1,106 @@
+"""Weighted samples that favour unusual rows, drawn in a pass whatever the order or chunking."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from scalekpca.data.rows import Rows
+from scalekpca.methods.survey import within
+from scalekpca.runtime.session import Session
+from scalekpca.tiling import spans
+
+Score = Callable[[np.ndarray], np.ndarray]
+
+
+class Sample(NamedTuple):
+    points: np.ndarray  # scaled rows
+    weights: np.ndarray  # how many rows each stands for
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Rows whose uniform random `ticket` fell below their `rate` of being drawn."""
+
+    points: np.ndarray
+    rates: np.ndarray
+    tickets: np.ndarray
+    total_score: float
+    largest_score: float
+
+    def first(self, share: float) -> Sample:
+        """The sample that `share` of the draws would have given."""
+        return self._sample(self.tickets, share)
+
+    def last(self, share: float) -> Sample:
+        """Likewise, but sharing with `first(1 - share)` only rows that are drawn more than once."""
+        return self._sample(np.minimum(self.rates, 1) - self.tickets, share)
+
+    def _sample(self, tickets: np.ndarray, share: float) -> Sample:
+        chances = np.minimum(share * self.rates, 1)
+        drawn = tickets <= chances
+        return Sample(self.points[drawn], 1 / chances[drawn])
+
+
+def draw_pool(
+    rows: Rows, score: Score, size: int, rng: np.random.Generator, session: Session, work: int = 0
+) -> Pool:
+    """Draw about `size` rows uniformly and `size` in proportion to `score` (priority sampling)."""
+    seed, uniform_rate = int(rng.integers(2**63)), size / len(rows)
+    kept, total, largest = np.empty((0, 3)), 0.0, 0.0
+
+    def merge(_: slice, result: tuple[np.ndarray, float, float]) -> None:
+        nonlocal kept, total, largest
+        kept = _contenders(np.vstack([kept, result[0]]), size, uniform_rate)
+        total, largest = total + result[1], max(largest, result[2])
+
+    arguments = (score, seed, size, uniform_rate)
+    session.stream("Sampling", _score_part, rows, arguments, merge, width=3, work=work)
+    indices, scores, tickets = kept.T
+    threshold = _threshold(scores / tickets, size)
+    by_score = scores / threshold if threshold else np.where(scores > 0, np.inf, 0)
+    rates = np.maximum(by_score, uniform_rate)
+    drawn = tickets < rates * (1 - 1e-12)  # the row that set the threshold is not drawn
+    points = take(rows, indices[drawn].astype(np.int64), session)
+    return Pool(points, rates[drawn], tickets[drawn], total, largest)
+
+
+def take(rows: Rows, indices: np.ndarray, session: Session) -> np.ndarray:
+    """The scaled rows at these indices."""
+    if rows.in_memory:
+        return _take_part(rows, indices)
+    points = np.empty((len(indices), rows.n_features))
+
+    def place(span: slice, part: np.ndarray) -> None:
+        points[within(indices, span)] = part
+
+    session.stream("Sampling", _take_part, rows, (indices,), place)
+    return points
+
+
+def _take_part(rows: Rows, indices: np.ndarray) -> np.ndarray:
+    wanted = indices[within(indices, rows)] - rows.start
+    return rows.scaling(rows.read()[wanted] if wanted.size else np.empty((0, rows.n_features)))
+
+
+def _score_part(
+    rows: Rows, score: Score, seed: int, size: int, uniform_rate: float
+) -> tuple[np.ndarray, float, float]:
+    block = rows.read()
+    scores = np.concatenate([score(rows.scaling(block[span])) for span in spans(len(block), 1024)])
+    tickets = 1 - np.random.Generator(np.random.PCG64(seed).advance(rows.start)).random(len(rows))
+    entries = np.column_stack([np.arange(rows.start, rows.stop), scores, tickets])
+    return _contenders(entries, size, uniform_rate), scores.sum(), scores.max()
+
+
+def _contenders(entries: np.ndarray, size: int, uniform_rate: float) -> np.ndarray:
+    """The (index, score, ticket) entries that could still be drawn, or set the threshold."""
+    _, scores, tickets = entries.T
+    priorities = scores / tickets
+    by_score = (priorities >= _threshold(priorities, size)) & (scores > 0)
+    return entries[by_score | (tickets < uniform_rate)]
+
+
+def _threshold(priorities: np.ndarray, size: int) -> float:
+    return np.partition(priorities, -size - 1)[-size - 1] if len(priorities) > size else 0.0

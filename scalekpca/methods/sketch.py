@@ -1,0 +1,94 @@
+"""A low-rank picture of the kernel, made on a sample. Nyström and the warm start build on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalekpca.centering import center_sample
+from scalekpca.data.rows import Rows
+from scalekpca.methods.feature_map import FeatureMap
+from scalekpca.methods.landmarks import LandmarkFit
+from scalekpca.methods.problem import Problem
+from scalekpca.methods.sampling import Pool, Sample, draw_pool
+from scalekpca.operators.expansion import Expansion
+from scalekpca.runtime.session import Session
+
+_HELD_OUT = 0.3  # of the pool, to judge landmarks by rows that did not shape them
+_HITS = 32  # probes expected in a group that is large enough to matter
+
+
+@dataclass(frozen=True)
+class Sketch:
+    features: FeatureMap
+    axes: np.ndarray  # the sample's principal directions among the features
+    variances: np.ndarray  # along them, summed over all rows: roughly the eigenvalues
+    mean: np.ndarray  # of the features
+    held_out: Sample
+    unexplained: np.ndarray  # for each held-out point
+
+    def expansion(self, problem: Problem, axes: np.ndarray, float32_reach: float) -> Expansion:
+        """Each row's coordinates along `axes`, roughly centred."""
+        features = self.features
+        weights, offset = features.whitening @ axes, (features.offset + self.mean) @ axes
+        basis = Rows.of(features.basis)
+        return Expansion(problem.kernel, problem.rows.scaling, basis, weights, offset, float32_reach)
+
+    def hidden(self, scale: float, rng: np.random.Generator) -> float:
+        """An upper estimate of the largest eigenvalue of what the landmarks leave out.
+
+        It is sharp enough to tell whether that comes near `scale`, if the sample allows.
+        """
+        points, weights = self.held_out
+        mass = weights * self.unexplained
+        if not mass.any():
+            return 0.0
+        chances = np.minimum(mass * min(_HITS / scale, 2000 / mass.sum()), 1)
+        drawn = rng.random(len(mass)) < chances
+        # A group this small could have slipped between the draws.
+        slipped = 4 * (mass[drawn] / chances[drawn] - self.unexplained[drawn]).mean() if drawn.any() else 0
+        if drawn.sum() < 2:
+            return float(mass.sum())
+        known = self.features(points[drawn])
+        left_out = self.features.gram(points[drawn], points[drawn])
+        left_out -= known @ known.T
+        left_out = center_sample(left_out, weights[drawn] / chances[drawn])
+        return float(min(max(_largest_eigenvalue(left_out, rng), slipped), mass.sum()))
+
+
+def scout(
+    problem: Problem, count: int, size: int, rng: np.random.Generator, session: Session
+) -> Pool:
+    """Sample rows with a bias for those a few landmarks explain badly, as rare groups are."""
+    rank = 2 * count + 40
+    uniform = Sample(problem.sample, np.ones(len(problem.sample)))
+    fit = LandmarkFit(_origin(problem), uniform, rank, rng)
+    fit.add_uniform(rank // 2)
+    fit.add_pivots(rank)
+    return draw_pool(problem.rows, fit.map.unexplained, size, rng, session, work=2 * rank)
+
+
+def sketch(problem: Problem, pool: Pool, landmarks: int, rng: np.random.Generator) -> Sketch:
+    """k-means centres serve the bulk of the rows best; pivots then find what they miss."""
+    fit = LandmarkFit(_origin(problem), pool.first(1 - _HELD_OUT), landmarks, rng)
+    fit.add_kmeans(max(1, 3 * landmarks // 4))
+    fit.add_pivots(landmarks)
+
+    features, weights = fit.features, fit.sample.weights
+    mean = weights @ features / weights.sum()
+    features -= mean
+    features *= np.sqrt(weights)[:, None]
+    variances, axes = np.linalg.eigh(features.T @ features)
+    held_out = pool.last(_HELD_OUT)
+    unexplained = fit.map.unexplained(held_out.points)
+    return Sketch(fit.map, axes[:, ::-1], variances[::-1], mean, held_out, unexplained)
+
+
+def _origin(problem: Problem) -> FeatureMap:
+    return FeatureMap.at(problem.kernel, np.median(problem.sample[:255], axis=0))
+
+
+def _largest_eigenvalue(matrix: np.ndarray, rng: np.random.Generator) -> float:
+    block = rng.normal(size=(len(matrix), 4))
+    for _ in range(12):
+        block = np.linalg.qr(matrix @ block)[0]
+    return np.linalg.eigvalsh(block.T @ matrix @ block)[-1]

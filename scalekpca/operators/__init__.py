@@ -1,0 +1,1 @@
+"""Products of kernel blocks with thin matrices: the only loops over tiles."""

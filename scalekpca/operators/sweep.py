@@ -1,0 +1,118 @@
+"""The centred kernel matrix of the training rows, applied one triangle of tiles at a time."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from scalekpca.centering import center_block, center_product
+from scalekpca.data.rows import Rows
+from scalekpca.errors import InputError
+from scalekpca.operators.tiles import Tile, TileSource, multiply
+from scalekpca.runtime.executor import Executor
+from scalekpca.tiling import spans, triangle
+
+
+class CenteredKernel:
+    """A sweep is one task for each pair of panels of rows. The first also finds the row means."""
+
+    def __init__(
+        self, rows: Rows, source: TileSource, panel: int, hold: bool, executor: Executor
+    ) -> None:
+        self.n_sweeps = 0
+        self.row_means = np.empty(0)
+        self._size, self._dtype, self._executor = len(rows), source.dtype, executor
+        self._panels = spans(len(rows), panel)
+        self._pairs = triangle(len(self._panels))
+        parts = [executor.share(rows.part(span)) for span in self._panels]
+        self._origins: list[tuple[Any, ...]] = [
+            (source, parts[i], None if i == j else parts[j]) for i, j in self._pairs
+        ]
+        if hold:
+            held = executor.keep("Computing the kernel", _hold, self._origins)
+            self._origins = [(tiles, None, None) for tiles in held]
+
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        """Kc @ vectors."""
+        width, first = vectors.shape[1], not self.row_means.size
+        blocks = []
+        for span in self._panels:
+            block = np.ones((span.stop - span.start, width + first), self._dtype)
+            block[:, :width] = vectors[span]
+            blocks.append(self._executor.share(block))
+        product = np.zeros((self._size, width + first))
+
+        def add(index: int, parts: list[np.ndarray]) -> None:
+            for panel, part in zip(self._pairs[index], parts, strict=False):
+                product[self._panels[panel]] += part
+
+        tasks = [
+            (*origin, blocks[i], None if i == j else blocks[j])
+            for origin, (i, j) in zip(self._origins, self._pairs, strict=True)
+        ]
+        self._executor.each(self._next_sweep(), _product, tasks, add)
+        del blocks, tasks
+        if first:
+            self._set_row_means(product[:, width] / self._size)
+        return center_product(product[:, :width], vectors, self.row_means)
+
+    def to_dense(self) -> np.ndarray:
+        matrix = np.empty((self._size, self._size))
+
+        def place(index: int, tiles: list[Tile]) -> None:
+            block = matrix[tuple(self._panels[panel] for panel in self._pairs[index])]
+            mirror = matrix[tuple(self._panels[panel] for panel in self._pairs[index][::-1])]
+            for rows, columns, tile in tiles:
+                block[rows, columns], mirror[columns, rows] = tile, tile.T
+
+        self._executor.each(self._next_sweep(), _hold, self._origins, place)
+        self._set_row_means(matrix.mean(axis=1))
+        return center_block(matrix, self.row_means, self.row_means, self.row_means.mean())
+
+    def _next_sweep(self) -> str:
+        self.n_sweeps += 1
+        return f"Sweep {self.n_sweeps}"
+
+    def _set_row_means(self, means: np.ndarray) -> None:
+        require_finite_kernel(means)
+        self.row_means = means
+
+
+def require_finite_kernel(values: np.ndarray) -> None:
+    if not np.isfinite(values).all():
+        raise InputError(
+            "The kernel overflows or is undefined on these rows. Standardize them, or lower gamma "
+            "or degree. A fractional degree needs gamma x.y + coef0 >= 0 for all rows."
+        )
+
+
+def _tiles(origin: TileSource | list[Tile], rows: Rows, columns: Rows | None) -> Iterable[Tile]:
+    return origin.tiles(rows, columns) if isinstance(origin, TileSource) else origin
+
+
+def _hold(origin: TileSource | list[Tile], rows: Rows, columns: Rows | None) -> list[Tile]:
+    """Copy tiles into one slab, which the system can back with huge pages."""
+    if not isinstance(origin, TileSource):
+        return origin
+    width = (len(rows) + origin.size) / 2 if columns is None else len(columns)
+    slab = np.empty(int(len(rows) * width) + 1, origin.dtype)
+    held = []
+    for row_span, column_span, tile in origin.tiles(rows, columns):
+        copy, slab = slab[: tile.size].reshape(tile.shape), slab[tile.size :]
+        copy[...] = tile
+        held.append((row_span, column_span, copy))
+    return held
+
+
+def _product(
+    origin: TileSource | list[Tile],
+    rows: Rows,
+    columns: Rows | None,
+    row_vectors: np.ndarray,
+    column_vectors: np.ndarray | None,
+) -> list[np.ndarray]:
+    """A pair of panels' share of K @ V: one part for a panel with itself, otherwise two."""
+    vectors = [row_vectors] if column_vectors is None else [row_vectors, column_vectors]
+    parts = [np.zeros(block.shape) for block in vectors]
+    multiply(_tiles(origin, rows, columns), vectors[-1], parts[0], (vectors[0], parts[-1]))
+    return parts

@@ -1,0 +1,72 @@
+"""How the work runs."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from dask.utils import parse_bytes
+from pydantic import AfterValidator, Field, PositiveInt
+
+from scalekpca.options import Options
+
+
+def _a_size(size: float | str) -> float | str:
+    if not any(map(str.isdigit, str(size))) or not 0 < parse_bytes(size) < math.inf:
+        raise ValueError
+    return size
+
+
+def _a_scheduler(scheduler: Any) -> Any:
+    if isinstance(scheduler, str) and ":" in scheduler:
+        return scheduler
+    if hasattr(scheduler, "scheduler_info") and hasattr(scheduler, "submit"):
+        return scheduler
+    raise ValueError
+
+
+def _a_local_folder(path: str | Path) -> str | Path:
+    if "://" in str(path) or not str(path):
+        raise ValueError
+    return path
+
+
+class Compute(Options):
+    """How the work runs. It never changes the answer beyond `tol`.
+
+    Parameters
+    ----------
+    memory_limit : str or int, default: half of what the machine or container allows
+        In Python, what a call may add to the process. For a job, the peak of the whole process.
+        On a cluster, per worker.
+    kernel_storage : "auto", "memory", "zarr" or "recompute"
+        Where kernel tiles are kept between sweeps. Auto takes the fastest that fits.
+    work_dir : path, default: a temporary folder, removed afterwards
+        With Zarr storage the kernel is kept at `<work_dir>/kernel.zarr`.
+    scheduler : "threads", "processes", an address or a Client
+        By default the active Dask client, or else threads.
+    n_workers : int, default: all cores
+    precision : "auto", "float32" or "float64"
+        The type of tiles. Auto uses float32 only where a check shows that it meets `tol`.
+    progress : bool, default: on in a terminal or notebook, for long work
+    """
+
+    memory_limit: Annotated[int | float | str, AfterValidator(_a_size)] | None = Field(
+        None, description="a size such as '2GB' or '500MB'"
+    )
+    kernel_storage: Literal["auto", "memory", "zarr", "recompute"] = Field(
+        "auto", description="'auto', 'memory', 'zarr' or 'recompute'"
+    )
+    work_dir: Annotated[str | Path, AfterValidator(_a_local_folder)] | None = Field(
+        None, description="the path of a folder"
+    )
+    scheduler: (
+        Literal["threads", "processes"] | Annotated[Any, AfterValidator(_a_scheduler)] | None
+    ) = Field(
+        None,
+        description="'threads', 'processes', an address such as 'tcp://host:8786', or a Client",
+    )
+    n_workers: PositiveInt | None = Field(None, description="a whole number, at least 1")
+    precision: Literal["auto", "float32", "float64"] = Field(
+        "auto", description="'auto', 'float32' or 'float64'"
+    )
+    progress: bool | None = Field(None, description="true or false")

@@ -1,0 +1,138 @@
+"""Running a list of tasks on Dask, and taking in their results in order."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import dask.threaded
+import numpy as np
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+Result = TypeVar("Result")
+Tasks = Sequence[tuple[Any, ...]]
+Consumer = Callable[[int, Any], None]
+
+RESULTS_PER_THREAD = 2  # how far tasks may run ahead of the consumer
+
+
+class Executor(ABC):
+    """Results are consumed in task order, so sums come out the same on every run."""
+
+    n_threads: int  # in all
+    threads_per_worker: int
+    in_process: bool  # tasks share this process's memory
+    on_this_machine: bool
+    worker_memory: int | None = None  # the smallest limit that a worker was started with
+
+    def __init__(self, progress: bool | None) -> None:
+        self._progress = progress
+
+    def each(
+        self,
+        label: str,
+        function: Callable[..., Result],
+        tasks: Tasks,
+        consume: Callable[[int, Result], None],
+    ) -> None:
+        """Call `function(*task)` for each task and `consume(index, result)` on the results."""
+        with self._counting(label, len(tasks), consume) as counted:
+            self._run(function, tasks, counted, fetch=True)
+
+    def gather(self, label: str, function: Callable[..., Result], tasks: Tasks) -> list[Result]:
+        results: list[Result] = []
+        self.each(label, function, tasks, lambda _, result: results.append(result))
+        return results
+
+    def keep(self, label: str, function: Callable[..., Any], tasks: Tasks) -> list[Any]:
+        """Like `gather`, but results stay where they were made, as arguments for later tasks."""
+        handles: list[Any] = []
+        with self._counting(label, len(tasks), lambda _, handle: handles.append(handle)) as counted:
+            self._run(function, tasks, counted, fetch=False)
+        return handles
+
+    def share(self, value: Any) -> Any:
+        """A stand-in for an argument of many tasks, which is then sent only once."""
+        return value
+
+    def require_visible(self, path: Any) -> None:  # noqa: B027
+        """Refuse a path that the workers cannot see."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _run(
+        self, function: Callable[..., Any], tasks: Tasks, consume: Consumer, fetch: bool
+    ) -> None: ...
+
+    @contextmanager
+    def _counting(self, label: str, total: int, consume: Consumer) -> Iterator[Consumer]:
+        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        if total < 2 or not (watched if self._progress is None else self._progress):
+            yield consume
+            return
+        layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} to go"
+        delay = 0 if self._progress else 1
+        with tqdm(desc=label, total=total, delay=delay, leave=False, bar_format=layout) as bar:
+
+            def counted(index: int, result: Any) -> None:
+                consume(index, result)
+                bar.update()
+
+            yield counted
+
+
+class Threads(Executor):
+    """Dask's threaded scheduler."""
+
+    in_process = on_this_machine = True
+
+    def __init__(self, n_threads: int, progress: bool | None) -> None:
+        super().__init__(progress)
+        self.n_threads = self.threads_per_worker = n_threads
+        self._pool = ThreadPoolExecutor(n_threads, "scalekpca")
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def _run(
+        self, function: Callable[..., Any], tasks: Tasks, consume: Consumer, fetch: bool
+    ) -> None:
+        if len(tasks) == 1:
+            consume(0, call(function, *tasks[0]))
+            return
+        ahead = RESULTS_PER_THREAD * self.n_threads
+        graph: dict[Any, Any] = {}
+        for index, task in enumerate(tasks):
+            work = partial(_after, partial(call, function, *task))
+            graph["work", index] = (work, ("use", index - ahead) if index >= ahead else None)
+            use = partial(_after, partial(consume, index))
+            graph["use", index] = (use, ("use", index - 1) if index else None, ("work", index))
+        with blas_threads(1):
+            dask.threaded.get(graph, ("use", len(tasks) - 1), pool=self._pool)
+
+
+def call(function: Callable[..., Result], *arguments: Any) -> Result:
+    with np.errstate(over="ignore", invalid="ignore"):  # results are checked, with better messages
+        return function(*arguments)
+
+
+def _after(function: Callable[..., Result], _earlier: None, *arguments: Any) -> Result:
+    return function(*arguments)
+
+
+def blas_threads(count: int) -> Any:
+    """Limit BLAS threads in this process until the returned context ends."""
+    return _blas().limit(limits=count)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # brings its own BLAS, which must be loaded to be found
+
+    return ThreadpoolController().select(user_api="blas")

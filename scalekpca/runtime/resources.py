@@ -1,0 +1,93 @@
+"""The memory and threads that a run may use, and the size of a streamed task."""
+
+from dataclasses import dataclass
+
+from scalekpca.data.rows import Rows
+from scalekpca.errors import LimitError
+from scalekpca.runtime.executor import RESULTS_PER_THREAD
+from scalekpca.runtime.memory import format_size
+
+_USABLE = 0.85  # the rest is for BLAS buffers and memory that the allocator holds on to
+_WORKER_PROCESS = 250_000_000  # Python and our libraries on a worker
+_TASK_BYTES = 16_000_000
+TASK_SECONDS = 2.0  # longer tasks would make progress jerky and Ctrl-C slow
+
+
+@dataclass(frozen=True)
+class Resources:
+    limit: int  # for this process
+    held: int  # the part of `limit` that is taken already
+    worker_limit: int | None  # None when tasks run in this process
+    n_threads: int
+    threads_per_worker: int
+
+    @property
+    def memory(self) -> int:
+        """Bytes that this process may still fill with arrays."""
+        return int((self.limit - self.held) * _USABLE)
+
+    @property
+    def worker_memory(self) -> int:
+        """Bytes that tasks may fill with arrays, wherever they run."""
+        if self.worker_limit is None:
+            return self.memory
+        return int((self.worker_limit - _WORKER_PROCESS) * _USABLE)
+
+    @property
+    def n_workers(self) -> int:
+        return -(-self.n_threads // self.threads_per_worker)
+
+    def limit_for(self, here: float, per_worker: float = 0) -> int:
+        """The memory_limit that these arrays need, in this process and in each worker."""
+        if self.worker_limit is None:
+            return int(self.held + (here + per_worker) / _USABLE)
+        return int(max(self.held + here / _USABLE, _WORKER_PROCESS + per_worker / _USABLE))
+
+    def fits(self, here: float, per_worker: float = 0) -> bool:
+        if self.worker_limit is None:
+            return here + per_worker <= self.memory
+        return here <= self.memory and per_worker <= self.worker_memory
+
+    def require(self, what: str, here: float, per_worker: float = 0, remedy: str = "") -> None:
+        if not self.fits(here, per_worker):
+            raise self.refusal(what, here, per_worker, remedy)
+
+    def refusal(self, what: str, here: float, per_worker: float, remedy: str) -> LimitError:
+        # With a margin, since what a process holds at the start varies a little.
+        needed = format_size(1.03 * self.limit_for(here, per_worker))
+        limit = self.limit if here > self.memory else self.worker_limit or self.limit
+        whose = "memory_limit is" if limit == self.limit else "each worker has room for"
+        held = f" (of which the process already holds {format_size(self.held)})" if self.held else ""
+        return LimitError(
+            f"{what} needs a memory_limit of {needed}, but {whose} {format_size(limit)}{held}. "
+            f"Raise it{remedy and ', or ' + remedy}."
+        )
+
+    def chunk_bytes(self, rows: Rows) -> int:
+        """What one thread needs to decode a chunk of the input, compressed and plain."""
+        return 0 if rows.chunk_rows == 1 else 2 * rows.chunk_rows * rows.nbytes // len(rows)
+
+    def require_chunks_fit(self, rows: Rows, width: int = 0) -> None:
+        if rows.chunk_rows == 1:
+            return
+        results = 8 * width * rows.chunk_rows * RESULTS_PER_THREAD
+        self.require(
+            f"Reading input chunks of {rows.chunk_rows:,} rows",
+            0,
+            self.threads_per_worker * (1.5 * self.chunk_bytes(rows) + results),
+            "store the input in smaller chunks, or lower n_workers",
+        )
+
+    def rows_per_task(self, rows: Rows, width: int, work: int) -> int:
+        """The length of a streamed task that holds `width` numbers and `work` kernel values a row."""
+        room = min(_TASK_BYTES, self.worker_memory // (8 * self.threads_per_worker))
+        by_memory = room // (8 * (rows.n_features + RESULTS_PER_THREAD * width + 2))
+        row_seconds = work * entry_seconds(rows.n_features, width) + 3e-9 * rows.n_features
+        n_tasks = max(1, min(2 * self.n_threads, int(len(rows) * row_seconds / 0.005)))
+        by_time = max(1024, int(TASK_SECONDS / row_seconds))
+        return max(64, min(by_memory, by_time, -(-len(rows) // n_tasks)))
+
+
+def entry_seconds(n_features: int, width: int = 0) -> float:
+    """A core's rough time to compute a float32 kernel value and multiply it into `width` vectors."""
+    return 0.5e-9 + 0.022e-9 * n_features + 0.026e-9 * width

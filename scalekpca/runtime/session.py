@@ -1,0 +1,109 @@
+"""One run's workers, memory and working folder."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from dask.system import CPU_COUNT
+from dask.utils import parse_bytes
+
+from scalekpca.data.rows import Rows
+from scalekpca.runtime.compute import Compute
+from scalekpca.runtime.executor import Executor, Threads, blas_threads
+from scalekpca.runtime.memory import machine_memory, resident_memory
+from scalekpca.runtime.resources import Resources
+from scalekpca.storage.work_dir import WorkDir
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Session:
+    compute: Compute
+    executor: Executor
+    work_dir: WorkDir
+    memory_limit: int
+    whole_process: bool  # whether the limit covers what the process holds already
+
+    def resources(self) -> Resources:
+        """What is left to plan with now."""
+        executor = self.executor
+        worker_limit = self.memory_limit
+        if executor.worker_memory:  # Dask starts spilling at 60% of a worker's own limit
+            own_share = executor.worker_memory // 2
+            worker_limit = min(worker_limit, own_share) if self.compute.memory_limit else own_share
+        return Resources(
+            limit=self.memory_limit,
+            held=resident_memory() if self.whole_process else 0,
+            worker_limit=None if executor.in_process else worker_limit,
+            n_threads=executor.n_threads,
+            threads_per_worker=executor.threads_per_worker,
+        )
+
+    def stream(
+        self,
+        label: str,
+        function: Callable[..., Result],
+        rows: Rows,
+        arguments: tuple[Any, ...],
+        consume: Callable[[slice, Result], None],
+        *,
+        width: int = 0,
+        work: int = 0,
+    ) -> None:
+        """One pass: `consume(span, function(part, *arguments))` for each span of rows, in order.
+
+        For each row, a task holds `width` numbers and computes `work` kernel values.
+        """
+        spans = rows.spans(self.resources().rows_per_task(rows, width, work))
+        shared = [self.executor.share(argument) for argument in arguments]
+        tasks = [(rows.part(span), *shared) for span in spans]
+        self.executor.each(label, function, tasks, lambda i, result: consume(spans[i], result))
+
+    def collect(
+        self, label: str, function: Callable[..., np.ndarray], rows: Rows, *arguments: Any
+    ) -> np.ndarray:
+        """A pass that gives one number for each row."""
+        values = np.empty(len(rows))
+        self.stream(label, function, rows, arguments, values.__setitem__)
+        return values
+
+    def load(self, rows: Rows) -> Rows:
+        """The same rows, held in memory."""
+        array = np.empty((len(rows), rows.n_features), rows.array.dtype)
+        self.stream("Reading", Rows.read, rows, (), array.__setitem__)
+        return rows.holding(array)
+
+
+@contextmanager
+def open_session(compute: Compute, whole_process: bool = False) -> Iterator[Session]:
+    limit = parse_bytes(compute.memory_limit) if compute.memory_limit else machine_memory() // 2
+    with ExitStack() as stack:
+        work_dir = stack.enter_context(closing(WorkDir(compute.work_dir)))
+        executor = stack.enter_context(closing(_start_executor(compute)))
+        if compute.n_workers:
+            stack.enter_context(blas_threads(min(compute.n_workers, CPU_COUNT)))
+        stack.enter_context(np.errstate(over="ignore", invalid="ignore"))  # as in tasks
+        yield Session(compute, executor, work_dir, limit, whole_process)
+
+
+def _start_executor(compute: Compute) -> Executor:
+    scheduler, n_workers = compute.scheduler or _active_client(), compute.n_workers or CPU_COUNT
+    if scheduler in (None, "threads"):
+        return Threads(n_workers, compute.progress)
+    from scalekpca.runtime.cluster import Cluster
+
+    return Cluster(scheduler, n_workers, compute.progress)
+
+
+def _active_client() -> Any:
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            distributed.get_worker()
+            return None  # inside a task, as in a parallel grid search, waiting could deadlock
+        with suppress(ValueError):
+            return distributed.default_client()
+    return None

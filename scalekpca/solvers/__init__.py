@@ -1,0 +1,1 @@
+"""Eigensolvers. They see a symmetric operator and nothing of kernels."""

@@ -1,0 +1,45 @@
+"""The top eigenpairs from scipy.sparse.linalg.eigsh."""
+
+import numpy as np
+from scipy.sparse.linalg import ArpackError, ArpackNoConvergence, LinearOperator, eigsh
+
+from scalekpca.errors import ConvergenceError
+from scalekpca.solvers.base import Eigenpairs, Goal, Product, Start
+from scalekpca.solvers.block import solve_block
+
+_MAX_RESTARTS = 1000
+
+
+def solve_arpack(product: Product, start: Start, goal: Goal, capacity: int) -> Eigenpairs:
+    """Run eigsh, then check its answer with the block solver.
+
+    Lanczos follows one vector, so it can miss a copy of a repeated eigenvalue. The check starts
+    from eigsh's vectors and `start`, which finds any such copy, and measures the residuals.
+    """
+    found = _lanczos(product, start.vectors[:, : goal.count].sum(axis=1), goal)
+    checked = start._replace(vectors=np.hstack([found, start.vectors]))
+    del found
+    return solve_block(product, checked, Goal(goal.count, goal.tol, goal.noise), capacity)
+
+
+def _lanczos(product: Product, first: np.ndarray, goal: Goal) -> np.ndarray:
+    size = len(first)
+    tol = max(goal.tol / 2, 1e-10)
+    # eigsh's test is relative. On A / unit + I it also passes for eigenvalues lost in rounding.
+    unit = goal.noise / tol
+
+    def shifted(vector: np.ndarray) -> np.ndarray:
+        return product(vector.reshape(size, 1)).ravel() / unit + vector.ravel()
+
+    operator = LinearOperator((size, size), shifted, dtype=np.float64)
+    restarts = goal.max_iter or _MAX_RESTARTS
+    count = min(goal.count, size - 1)
+    try:
+        return eigsh(operator, count, which="LA", v0=first, tol=tol, maxiter=restarts)[1]
+    except ArpackNoConvergence:
+        raise ConvergenceError(
+            f"eigsh did not converge in {restarts} restarts. Raise max_iter or tol, or set "
+            "eigen_solver to 'block'."
+        ) from None
+    except ArpackError:  # it breaks down when nearly all eigenvalues tie; the check does not
+        return np.empty((size, 0))

@@ -1,0 +1,139 @@
+"""Block Davidson iteration: the top eigenpairs in few products, each of many vectors."""
+
+import numpy as np
+
+from scalekpca.errors import ConvergenceError
+from scalekpca.solvers.base import Eigenpairs, Goal, Product, Start
+from scalekpca.tiling import round_up, spans
+
+_MAX_SWEEPS = 1000
+_BLIND_SWEEPS = 3  # a random start needs this many before small residuals mean anything
+
+
+def block_width(count: int) -> int:
+    """The wanted vectors and some spare, which speed up the last of them.
+
+    One short of a multiple of 8: BLAS favours those, and the row means take a column.
+    """
+    return round_up(count + max(5, count // 6), 8) - 1
+
+
+def solve_block(product: Product, start: Start, goal: Goal, capacity: int) -> Eigenpairs:
+    """Iterate from `start` with a basis of at most `capacity` vectors: three blocks or more."""
+    size, tracked = start.vectors.shape
+    basis = _Basis(size, min(capacity, size))
+    directions, previous = start.vectors, np.empty((0, 0))
+    for sweep in range(1, (goal.max_iter or _MAX_SWEEPS) + 1):
+        grew = basis.extend(directions, product)
+        del directions
+        all_values, coefficients = basis.ritz()
+        values, leading = all_values[:tracked], coefficients[:, :tracked]
+        residuals = basis.residuals(values, leading)
+        norms = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
+
+        blind = not start.covers and sweep < _BLIND_SWEEPS
+        unsettled = norms > goal.noise if blind else _unsettled(values, norms, goal, start.covers)
+        if not unsettled.any() or basis.used == size:
+            wanted = slice(goal.count)
+            return Eigenpairs(values[wanted], basis.combine(leading[:, wanted]), norms[wanted])
+        if not grew:
+            break
+
+        spare = slice(block_width(goal.count))
+        unsettled[spare] |= (norms > goal.allowed(values))[spare]
+        directions = residuals[:, unsettled]
+        del residuals
+        if start.precondition:
+            directions = start.precondition(directions, values[unsettled])
+        if basis.used + directions.shape[1] > basis.capacity < size:
+            leading = basis.restart(coefficients, previous, tracked)
+        previous = leading[:, unsettled]
+
+    reached = (norms / np.maximum(values, goal.noise))[: goal.count].max()
+    raise ConvergenceError(
+        f"The eigenpairs did not converge in {sweep} sweeps: the largest relative residual is "
+        f"{reached:.1e} and tol is {goal.tol:g}. Raise max_iter or tol, or ask for fewer "
+        "components. If the eigenvalues are nearly equal, a smaller gamma separates them."
+    )
+
+
+def _unsettled(values: np.ndarray, norms: np.ndarray, goal: Goal, covers: bool) -> np.ndarray:
+    """The wanted pairs that are inaccurate, and the spare ones that might yet overtake them."""
+    unsettled = norms > goal.allowed(values)
+    last = values[goal.count - 1]
+    spare = slice(goal.count, None)
+    doubtful = values[spare] + norms[spare] > last + goal.allowed(last)
+    if not covers:
+        # The next pair down must emerge too: anything larger would have come up before it.
+        emerged = np.maximum(0.01 * values[spare], max(goal.tol, 1e-4) * last)
+        doubtful[:1] |= (norms[spare] > emerged)[:1]
+    unsettled[spare] &= doubtful
+    return unsettled
+
+
+class _Basis:
+    """Orthonormal vectors V, their products A V, and the projection V' A V."""
+
+    def __init__(self, size: int, capacity: int) -> None:
+        self.capacity, self.used = capacity, 0
+        self._vectors = np.empty((size, capacity), order="F")
+        self._products = np.empty((size, capacity), order="F")
+        self._projection = np.empty((capacity, capacity))
+
+    def extend(self, directions: np.ndarray, product: Product) -> bool:
+        """Add what is new in `directions`, at the cost of one product. False if nothing is."""
+        block = _orthonormalize(directions, self._vectors[:, : self.used])
+        block = block[:, : self.capacity - self.used]
+        if not block.size:
+            return False
+        new = slice(self.used, self.used + block.shape[1])
+        self._vectors[:, new] = block
+        del block
+        self._products[:, new] = product(self._vectors[:, new])
+        self.used = new.stop
+        self._projection[new, : new.stop] = self._products[:, new].T @ self._vectors[:, : new.stop]
+        self._projection[: new.start, new] = self._projection[new, : new.start].T
+        return True
+
+    def ritz(self) -> tuple[np.ndarray, np.ndarray]:
+        values, coefficients = np.linalg.eigh(self._projection[: self.used, : self.used])
+        return values[::-1], coefficients[:, ::-1].copy()
+
+    def combine(self, coefficients: np.ndarray) -> np.ndarray:
+        return self._vectors[:, : self.used] @ coefficients
+
+    def residuals(self, values: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        residuals = self._products[:, : self.used] @ coefficients
+        residuals -= self.combine(coefficients * values)
+        return residuals
+
+    def restart(self, coefficients: np.ndarray, previous: np.ndarray, tracked: int) -> np.ndarray:
+        """Shrink to the best Ritz vectors and the step that led to them, as conjugate gradients do.
+
+        Returns the tracked vectors' coefficients in the new basis.
+        """
+        best = coefficients[:, : max(tracked, self.capacity // 2 - tracked)]
+        step = _orthonormalize(np.pad(previous, ((0, self.used - len(previous)), (0, 0))), best)
+        kept = np.hstack([best, step])
+        count = kept.shape[1]
+        for span in spans(len(self._vectors), 4096):
+            for matrix in (self._vectors, self._products):
+                matrix[span, :count] = matrix[span, : self.used] @ kept
+        projection = self._projection[: self.used, : self.used]
+        self._projection[:count, :count] = kept.T @ projection @ kept
+        self.used = count
+        return np.eye(count, tracked)
+
+
+def _orthonormalize(block: np.ndarray, against: np.ndarray) -> np.ndarray:
+    """An orthonormal basis for the part of `block` outside the span of `against`."""
+    lengths = np.sqrt(np.einsum("ij,ij->j", block, block))
+    block = block / np.where(lengths > 0, lengths, 1)
+    # The first round drops what is dependent; the second restores the digits that cost.
+    for smallest in (1e-22, 0.1):
+        if against.size:
+            block -= against @ (against.T @ block)
+        squares, axes = np.linalg.eigh(block.T @ block)
+        keep = squares > max(smallest, 1e-14 * squares.max(initial=0))
+        block = block @ (axes[:, keep] / np.sqrt(squares[keep]))
+    return block

@@ -1,0 +1,1 @@
+"""Zarr stores and the folders that hold them."""

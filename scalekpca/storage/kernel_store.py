@@ -1,0 +1,179 @@
+"""The upper triangle of a kernel matrix as checksummed Zarr chunks. See docs/formats.md."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import google_crc32c
+import numpy as np
+
+from scalekpca.centering import center_block
+from scalekpca.errors import InputError
+from scalekpca.tiling import spans
+
+if TYPE_CHECKING:
+    import dask.array
+
+_FORMAT, _VERSION = "scalekpca-kernel", 1
+_MEMBERS = {"zarr.json", "tiles", "lift", "row_means"}
+
+
+@dataclass(frozen=True)
+class KernelStore:
+    """Tiles are read and written as plain chunk files, several times faster than through zarr."""
+
+    path: Path
+    size: int
+    tile: int
+    dtype: str
+
+    @classmethod
+    def prepare(cls, path: Path, lift: np.ndarray, tile: int, dtype: str, identity: str) -> Self:
+        """A store for the kernel that `identity` names. Tiles already there for it are kept."""
+        import zarr
+
+        attributes = {
+            "format": _FORMAT,
+            "version": _VERSION,
+            "identity": identity,
+            "size": len(lift),
+            "tile": tile,
+            "dtype": dtype,
+        }
+        if path.exists() and (existing := _attributes(path, replacing=True)) != attributes:
+            # The label goes last, so that a store half removed is still known to be ours.
+            for member in _MEMBERS - {"zarr.json"}:
+                shutil.rmtree(path / member, ignore_errors=True)
+            (path / "zarr.json").unlink(missing_ok=not existing)
+        group = zarr.open_group(path, mode="a", attributes=attributes)
+        store = cls(path, len(lift), tile, dtype)
+        if not (path / "tiles" / "zarr.json").exists():
+            group.create_array(
+                "tiles", shape=(store.size,) * 2, chunks=(tile, tile), dtype=dtype, **_codecs()
+            )
+        store.write_vector("lift", lift)
+        return store
+
+    def read_tile(self, row: int, column: int) -> np.ndarray | None:
+        """The tile that begins at this row and column, or None if it is missing or damaged."""
+        try:
+            content = np.frombuffer(self._chunk(row, column).read_bytes(), np.uint8)
+        except FileNotFoundError:
+            return None
+        body, dtype = content[:-4], np.dtype(self.dtype).newbyteorder("<")
+        if body.size != self.tile**2 * dtype.itemsize or _checksum(body) != content[-4:].tobytes():
+            return None
+        return body.view(dtype).reshape(self.tile, -1)[: self.size - row, : self.size - column]
+
+    def write_tile(self, row: int, column: int, tile: np.ndarray) -> None:
+        if tile.shape != (self.tile, self.tile):
+            tile = np.pad(tile, [(0, self.tile - length) for length in tile.shape])
+        body = np.ascontiguousarray(tile, tile.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
+        chunk = self._chunk(row, column)
+        chunk.parent.mkdir(parents=True, exist_ok=True)
+        with chunk.open("wb") as file:
+            file.write(body.data)
+            file.write(_checksum(body))
+
+    def write_vector(self, name: str, values: np.ndarray) -> None:
+        import zarr
+
+        zarr.create_array(self.path / name, data=values, overwrite=True, **_codecs())
+
+    def read_vector(self, name: str) -> np.ndarray:
+        import zarr
+
+        try:
+            values = np.asarray(zarr.open_array(self.path / name, mode="r")[:])
+        except (OSError, ValueError):
+            raise self.incomplete(name) from None
+        if np.isnan(values).any():
+            raise self.incomplete(name)
+        return values
+
+    def incomplete(self, part: str) -> InputError:
+        return InputError(
+            f"The kernel store {self.path} is unfinished or damaged: {part} cannot be read. "
+            "Run the fit again with the same work_dir to mend it."
+        )
+
+    def _chunk(self, row: int, column: int) -> Path:
+        return self.path / f"tiles/c/{row // self.tile}/{column // self.tile}"
+
+
+def stored_bytes(path: Path | None) -> int:
+    """The space taken by the tiles of a store that a new run would reuse or replace."""
+    return sum(chunk.stat().st_size for chunk in path.glob("tiles/c/*/*")) if path else 0
+
+
+def open_kernel(path: str | Path, centered: bool = False) -> "dask.array.Array":
+    """The kernel matrix in a store, as a lazy, full, symmetric float64 Dask array.
+
+    `path` is `<work_dir>/kernel.zarr` of a fit with `kernel_storage="zarr"`.
+    """
+    import dask.array as da
+
+    path = Path(path).expanduser().resolve()
+    attributes = _attributes(path)
+    store = KernelStore(path, attributes["size"], attributes["tile"], attributes["dtype"])
+    vector = store.read_vector("row_means" if centered else "lift")
+    sizes = tuple(span.stop - span.start for span in spans(store.size, store.tile))
+    reader = _BlockReader(store, attributes["identity"], vector, centered)
+    return da.map_blocks(reader, chunks=(sizes, sizes), meta=np.empty((0, 0)))
+
+
+@dataclass(frozen=True)
+class _BlockReader:
+    store: KernelStore
+    identity: str
+    vector: np.ndarray
+    centered: bool
+
+    def __call__(self, block_id: tuple[int, int]) -> np.ndarray:
+        store = self.store
+        row, column = (index * store.tile for index in block_id)
+        tile = store.read_tile(min(row, column), max(row, column))
+        if _attributes(store.path)["identity"] != self.identity:
+            raise InputError(f"Another fit has replaced the kernel in {store.path}. Open it again.")
+        if tile is None:
+            raise store.incomplete(f"the tile at row {row}, column {column}")
+        if row == column:
+            tile = np.triu(tile) + np.triu(tile, 1).T
+        block = (tile.T if row > column else tile).astype(np.float64)
+        rows, columns = (self.vector[start : start + store.tile] for start in (row, column))
+        if self.centered:
+            return center_block(block, rows, columns, self.vector.mean())
+        return block + np.add.outer(rows, columns)
+
+
+def _attributes(path: Path, replacing: bool = False) -> dict[str, Any]:
+    try:
+        attributes = json.loads((path / "zarr.json").read_bytes())["attributes"]
+        ours = attributes["format"] == _FORMAT
+    except (OSError, ValueError, KeyError):
+        if replacing and path.is_dir() and not any(path.iterdir()):
+            return {}
+        ours = False
+    if not ours:
+        remedy = (
+            "It was left alone: move it, or name another work_dir."
+            if replacing
+            else "Give <work_dir>/kernel.zarr of a fit with kernel_storage='zarr'."
+        )
+        raise InputError(f"{path} is not a scalekpca kernel store. {remedy}")
+    if attributes["version"] > _VERSION:
+        raise InputError(f"{path} was written by a newer scalekpca. Upgrade to open it.")
+    return attributes
+
+
+def _codecs() -> dict[str, Any]:
+    from zarr.codecs import Crc32cCodec
+
+    # Compression saves a tenth and reads five times slower. NaN makes a missing chunk visible.
+    return {"compressors": [Crc32cCodec()], "fill_value": np.nan}
+
+
+def _checksum(body: np.ndarray) -> bytes:
+    return google_crc32c.value(body).to_bytes(4, "little")

@@ -1,0 +1,16 @@
+"""Cutting a range of rows into spans, and a symmetric matrix into pairs of them."""
+
+
+def spans(length: int, size: int) -> list[slice]:
+    """Consecutive slices of `size` rows; the last may be shorter."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def triangle(count: int) -> list[tuple[int, int]]:
+    """Index pairs of the upper triangle. The diagonal's half-size work comes last, to fill gaps."""
+    above = [(i, j) for i in range(count) for j in range(i + 1, count)]
+    return above + [(i, i) for i in range(count)]
+
+
+def round_up(value: float, multiple: int) -> int:
+    return int(-(-value // multiple)) * multiple
