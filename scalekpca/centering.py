@@ -14,9 +14,9 @@ def center_block(
 
 def center_product(product: np.ndarray, vectors: np.ndarray, row_means: np.ndarray) -> np.ndarray:
     """Turn K @ vectors into Kc @ vectors in place."""
-    sums = vectors.sum(axis=0)
-    product -= np.outer(row_means - row_means.mean(), sums)
-    product -= row_means @ vectors
+    product -= np.outer(row_means, vectors.sum(axis=0))
+    # What is left to subtract, r'v - g 1'v, is the mean. Taken so, rounding cannot uncentre it.
+    product -= product.mean(axis=0)
     return product
 
 

@@ -30,7 +30,7 @@ def fit_exact(
 ) -> Model:
     session, count = planner.session, planner.count
     tol, asked = settings.tolerance(len(problem.rows)), session.compute.precision
-    rounding = measure_rounding(problem, tol > 0 and asked != "float64", rng, session)
+    rounding = measure_rounding(problem, count, tol > 0 and asked != "float64", rng, session)
 
     plan, picture = planner.first_plan(tol), None
     if plan.landmarks and not problem.constant:

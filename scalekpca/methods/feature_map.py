@@ -7,6 +7,7 @@ from scipy.linalg.lapack import dpstrf, dtrtri
 
 from scalekpca.kernels import Kernel
 from scalekpca.kernels.base import squared_norms
+from scalekpca.runtime.executor import blas_threads
 
 _DEPENDENT = 1e-11  # a landmark that adds less than this share of its own size is left out
 
@@ -64,9 +65,10 @@ class FeatureMap:
         residual = (self.gram(candidates, candidates) - known @ known.T) / np.outer(sizes, sizes)
         if not residual.diagonal().max(initial=0) > _DEPENDENT:
             return self
-        factor, pivots, rank, _ = dpstrf(residual, tol=_DEPENDENT)
-        chosen = pivots[:rank] - 1
-        inverse = np.triu(dtrtri(factor[:rank, :rank])[0]) / sizes[chosen, None]
+        with blas_threads(1):  # SciPy's idle BLAS threads would spin against NumPy's
+            factor, pivots, rank, _ = dpstrf(residual, tol=_DEPENDENT)
+            chosen = pivots[:rank] - 1
+            inverse = np.triu(dtrtri(factor[:rank, :rank])[0]) / sizes[chosen, None]
 
         # A new axis is its landmark, less the origin and its part along the old axes.
         old = -self.whitening @ (known[chosen].T @ inverse)

@@ -1,25 +1,29 @@
-"""How far rounding moves the kernel matrix, measured on a sample with the extreme rows in it."""
+"""How far rounding moves a product with the kernel matrix, measured on sampled rows of it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from scalekpca.centering import center_sample
+from scalekpca.data.rows import Rows
 from scalekpca.errors import InputError
+from scalekpca.kernels import Kernel
 from scalekpca.kernels.base import squared_norms
 from scalekpca.methods.problem import Problem
-from scalekpca.methods.sampling import draw_pool
+from scalekpca.methods.sampling import Sample, draw_pool
 from scalekpca.operators.sweep import require_finite_kernel
 from scalekpca.runtime.planner import Precision
 from scalekpca.runtime.session import Session
+from scalekpca.tiling import spans
 
-_DRAWS = 128
+_SAFETY = 3  # the measured error is itself an estimate
 _SHARE_OF_TOL = 0.35  # that rounding may take, leaving the rest to the solver
+_TEST_VECTORS = 16
 
 
 @dataclass(frozen=True)
 class Rounding:
-    noise: dict[Precision, float]  # bounds on |(computed K - true K) v| for unit v
+    noise: dict[Precision, float]  # bounds on |(computed K - true K) v| for a unit eigenvector v
     reach: float  # the largest squared norm of a row
     spectrum: np.ndarray  # a rough estimate of the centred kernel's, descending
 
@@ -31,35 +35,76 @@ class Rounding:
         if asked != "float64" and self.float32_meets(tol, eigenvalue):
             return "float32"
         if asked == "float32":
-            raise InputError(
-                f"float32 cannot reach a relative accuracy of {tol:g} here: its rounding moves the "
-                f"kernel by {self.noise['float32']:.1e}, and the smallest wanted eigenvalue is about "
-                f"{max(eigenvalue, 0):.1e}. Set precision to 'auto', or raise the tolerance."
-            )
+            raise float32_refusal(f"tol={tol:g}")
         return "float64"
 
 
+def float32_refusal(target: str) -> InputError:
+    return InputError(
+        f"float32 cannot meet {target} on these rows: its rounding is too large beside the "
+        "smallest wanted eigenvalue. Set precision to 'auto'."
+    )
+
+
 def measure_rounding(
-    problem: Problem, try_float32: bool, rng: np.random.Generator, session: Session
+    problem: Problem, count: int, try_float32: bool, rng: np.random.Generator, session: Session
 ) -> Rounding:
-    pool = draw_pool(problem.rows, squared_norms, _DRAWS, rng, session)
-    points, weights = pool.first(1)
+    """Rounding grows with a row's norm, so the sample favours the extreme rows."""
+    pool = draw_pool(problem.rows, squared_norms, min(50 + count, 256), rng, session)
+    sample = points, weights = pool.first(1)
     true = problem.kernel.tile(points, points)
     require_finite_kernel(true)
     size = _norm(true, weights)
     # The two halves round differently, so their difference shows what float64 itself loses.
     noise64 = 32 * np.finfo(np.float64).eps * size + 4 * _norm(true - true.T, weights)
+    noise: dict[Precision, float] = {"float32": np.inf, "float64": max(float(noise64), 1e-290)}
 
-    noise32, spectrum = np.inf, np.empty(0)
+    spectrum = np.empty(0)
     if try_float32 or not problem.kernel.positive:
-        spectrum = np.linalg.eigvalsh(center_sample(true, weights))[::-1]
+        spectrum, vectors = (part[..., ::-1] for part in np.linalg.eigh(center_sample(true, weights)))
     if try_float32 and 1e-25 < size < 1e30:  # sums of values must stay in float32's range too
-        error = problem.kernel.tile(points, points, np.float32) - true
-        if np.isfinite(error).all():
-            in_tiles = np.linalg.norm(center_sample(error, weights), 2)
-            noise32 = float(in_tiles + np.finfo(np.float32).eps * size)  # and in their products
-    noise: dict[Precision, float] = {"float32": noise32, "float64": max(float(noise64), 1e-290)}
+        coefficients = np.sqrt(weights)[:, None] * vectors[:, :_TEST_VECTORS] / size
+        offset = weights @ true @ coefficients / weights.sum()
+        error = _float32_error(problem, sample, coefficients, offset, session)
+        noise["float32"] = _SAFETY * error + noise["float64"]
     return Rounding(noise, pool.largest_score, spectrum)
+
+
+def _float32_error(
+    problem: Problem,
+    sample: Sample,
+    coefficients: np.ndarray,
+    offset: np.ndarray,
+    session: Session,
+) -> float:
+    """Multiply the sampled rows of K into rough eigenvectors in both types, and compare."""
+    totals = np.zeros((len(coefficients) + 1, len(offset)))
+    arguments = (problem.kernel, sample.points, coefficients, offset)
+    session.stream(
+        "Checking precision",
+        _compare_part,
+        problem.rows,
+        arguments,
+        lambda _, part: totals.__iadd__(part),
+        work=3 * len(coefficients),
+    )
+    errors, squared_lengths = totals[:-1], totals[-1]
+    squares = sample.weights @ errors**2 / np.where(squared_lengths > 0, squared_lengths, 1)
+    return float(np.sqrt(np.nan_to_num(squares, nan=np.inf).max()))
+
+
+def _compare_part(
+    rows: Rows, kernel: Kernel, probes: np.ndarray, coefficients: np.ndarray, offset: np.ndarray
+) -> np.ndarray:
+    raw, totals = rows.read(), np.zeros((len(probes) + 1, len(offset)))
+    for span in spans(len(raw), 1024):
+        points = rows.scaling(raw[span])
+        true = kernel.tile(probes, points)
+        vectors = true.T @ coefficients - offset
+        totals[:-1] += kernel.tile(probes, points, np.float32) @ vectors.astype(np.float32)
+        totals[:-1] -= true @ vectors
+        totals[-1] += squared_norms(vectors.T)
+    return totals
 
 
 def _norm(sampled: np.ndarray, weights: np.ndarray) -> float:

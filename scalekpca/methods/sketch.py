@@ -44,10 +44,10 @@ class Sketch:
             return 0.0
         chances = np.minimum(mass * min(_HITS / scale, 2000 / mass.sum()), 1)
         drawn = rng.random(len(mass)) < chances
-        # A group this small could have slipped between the draws.
-        slipped = 4 * (mass[drawn] / chances[drawn] - self.unexplained[drawn]).mean() if drawn.any() else 0
         if drawn.sum() < 2:
             return float(mass.sum())
+        # A group this small could have slipped between the draws.
+        slipped = 4 * (mass[drawn] / chances[drawn] - self.unexplained[drawn]).mean()
         known = self.features(points[drawn])
         left_out = self.features.gram(points[drawn], points[drawn])
         left_out -= known @ known.T

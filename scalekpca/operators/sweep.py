@@ -10,7 +10,7 @@ from scalekpca.data.rows import Rows
 from scalekpca.errors import InputError
 from scalekpca.operators.tiles import Tile, TileSource, multiply
 from scalekpca.runtime.executor import Executor
-from scalekpca.tiling import spans, triangle
+from scalekpca.tiling import round_up, spans, triangle
 
 
 class CenteredKernel:
@@ -35,16 +35,18 @@ class CenteredKernel:
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         """Kc @ vectors."""
         width, first = vectors.shape[1], not self.row_means.size
+        # BLAS is fastest on multiples of 8. Spare columns are ones, which give the row sums.
+        padded = 1 if width + first == 1 else round_up(width + first, 8)
         blocks = []
         for span in self._panels:
-            block = np.ones((span.stop - span.start, width + first), self._dtype)
+            block = np.ones((span.stop - span.start, padded), self._dtype)
             block[:, :width] = vectors[span]
             blocks.append(self._executor.share(block))
         product = np.zeros((self._size, width + first))
 
         def add(index: int, parts: list[np.ndarray]) -> None:
             for panel, part in zip(self._pairs[index], parts, strict=False):
-                product[self._panels[panel]] += part
+                product[self._panels[panel]] += part[:, : width + first]
 
         tasks = [
             (*origin, blocks[i], None if i == j else blocks[j])

@@ -170,7 +170,7 @@ class Planner:
         block = block_width(count)
         if solver == "auto":
             solver = "dense" if n <= 300 or 8 * count >= n else "block"
-        tile = 1024 if storage == "zarr" or d > 100 else 512 if precision == "float32" else 384
+        tile = 1024 if storage == "zarr" or d > 100 else 768 if precision == "float32" else 384
         tile = min(tile, round_up(n, 8))
         # The warm start should cost less than the sweeps that it saves.
         landmarks = min(max(int(4 * n**0.5), 5 * count), 1500 + 2 * count, n // 6)

@@ -1,0 +1,121 @@
+import warnings
+from contextlib import nullcontext
+
+import dask.array as da
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from scalekpca import Compute, KernelPCA
+from scalekpca.errors import InputError, ScaleKPCAWarning
+from tests.hard_cases import CASES, RBF, TWO_CLUSTERS, B, C, L, two_small_clusters
+from tests.reference import Reference
+
+SOLVERS = ["dense", "block", "randomized", "arpack"]
+
+
+def check(case, repeats, order=np.s_[:], **options):
+    X = np.repeat(case.X, repeats, axis=0)[order]
+    model = KernelPCA(len(case.values), **case.settings, **options)
+    with pytest.warns(ScaleKPCAWarning, match=case.warning) if case.warning else nullcontext():
+        scores = model.fit_transform(X)
+    expected = repeats * np.array(case.values)
+    assert_allclose(model.eigenvalues_, expected, rtol=2e-6)
+    assert_allclose((scores**2).sum(axis=0), expected, rtol=2e-6)
+    errors = np.linalg.norm(model.transform(X) - scores, axis=0)
+    assert (errors <= (1e-4 if len(X) > 2000 else 1e-9) * np.sqrt(expected)).all()
+    assert not model.transform(case.X[:3] + 1)[:, expected == 0].any()
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("name", CASES)
+def test_small(name, solver):
+    check(CASES[name], 1, eigen_solver=solver)
+
+
+@pytest.mark.parametrize(
+    ("solver", "storage", "shuffled"),
+    [("block", "zarr", False), ("randomized", "recompute", True), ("arpack", "memory", False)],
+)
+@pytest.mark.parametrize("name", CASES)
+def test_tiled(name, solver, storage, shuffled):
+    case = CASES[name]
+    repeats = 2100 // len(case.X) + 1
+    order = np.random.default_rng(0).permutation(repeats * len(case.X)) if shuffled else np.s_[:]
+    if name == "huge gamma":  # whether repeats make it "too large" is a matter of degree
+        warnings.simplefilter("ignore", ScaleKPCAWarning)
+        case = case._replace(warning=None)
+    check(case, repeats, order, eigen_solver=solver, compute=Compute(kernel_storage=storage))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_two_small_clusters_are_found_for_any_seed_and_order(seed):
+    X = two_small_clusters()
+    if seed % 2:
+        X = np.random.default_rng(seed).permutation(X)
+    model = KernelPCA(8, kernel="rbf", gamma=0.02, random_state=seed).fit(X)
+    assert_allclose(model.eigenvalues_, TWO_CLUSTERS, rtol=2e-6)
+    assert model.n_passes_ <= 3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_loose_cluster_in_a_slowly_decaying_spectrum_is_found(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2200, 12))
+    X[:120] = 60 + 1.15 * X[:120]
+    settings = {"kernel": "rbf", "gamma": 0.06}
+    model = KernelPCA(13, random_state=seed, **settings).fit(X)
+    Reference(X, **settings).assert_solved_by(model, 1e-4)
+
+
+@pytest.mark.parametrize("name", ["tiny gamma", "beyond float32", "five distinct rows"])
+def test_forcing_float32_is_right_or_refused(name):
+    case, compute = CASES[name], Compute(precision="float32")
+    if name == "tiny gamma":
+        check(case, 6, compute=compute)
+    else:
+        with pytest.raises(InputError, match=r"float32 cannot meet.*'auto'"):
+            check(case, 6, compute=compute)
+
+
+def test_no_fifth_component_is_invented():
+    assert KernelPCA().fit(B + 1e9).n_components_ == 4
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("seed", range(3))
+def test_signs_are_fixed(solver, seed):
+    options = {"eigen_solver": solver, "random_state": seed}
+    for X in (L, da.from_array(L, chunks=1)):
+        scores = np.asarray(KernelPCA(1, **options).fit_transform(X))
+        assert_allclose(scores.ravel(), [-4 / 3, -1 / 3, 5 / 3])
+    assert_allclose(KernelPCA(2, **options).fit_transform(C), C, atol=1e-12)  # ties: first row wins
+
+
+def test_variance_ratio_is_of_the_whole_trace():
+    assert_allclose(KernelPCA(1).fit(C).explained_variance_ratio_, [0.8])
+
+
+def test_dask_chunks_may_be_ragged_or_unknown():
+    chunked = da.from_array(C, chunks=(2, 1))
+    for X in (chunked, chunked[chunked[:, 0] > -9]):
+        assert_allclose(KernelPCA(2).fit(X).eigenvalues_, [8, 2])
+
+
+def test_median_gamma_ignores_row_order():
+    X = np.vstack([B + 10 * cluster for cluster in range(6)])
+    model = KernelPCA(2, kernel="rbf", gamma="median")
+    in_order = model.fit(X).gamma_
+    assert model.fit(np.random.default_rng(0).permutation(X)).gamma_ == pytest.approx(in_order, 0.1)
+
+
+def test_median_gamma_ignores_duplicates():
+    X = np.vstack([B[:80], np.tile(B[0], (320, 1))])
+    distances = ((X[:, None] - X) ** 2).sum(axis=2)
+    gamma = KernelPCA(2, kernel="rbf", gamma="median").fit(X).gamma_
+    assert gamma == pytest.approx(1 / np.median(distances[distances > 0]))
+
+
+def test_a_constant_column_is_not_blown_up_by_standardizing():
+    model = KernelPCA(2, standardize=True, **RBF).fit(np.c_[B, np.full(400, 0.1)])
+    assert_allclose(model.transform([[*B[0], 0.1001]]), model.transform([[*B[0], 0.1]]), atol=1e-8)
