@@ -16,3 +16,27 @@ def client():
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_blas_thread():
+    """Parallel test processes would otherwise spin against each other's BLAS threads."""
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run the command line in a scratch folder; returns its status and all that it printed."""
+    from scalekpca.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, "".join(capsys.readouterr())
+
+    return run

@@ -148,4 +148,6 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if not isinstance(compute, Compute):
             raise SettingError(("compute",), f"must be a scalekpca.Compute, not {compute!r}.")
         # A lazy result runs wherever it is computed, so no cluster is started for it.
-        return open_session(compute.model_copy(update={"scheduler": "threads"}) if lazily else compute)
+        return open_session(
+            compute.model_copy(update={"scheduler": "threads"}) if lazily else compute
+        )

@@ -78,7 +78,9 @@ def _solve(
     else:
         start = picture and warm_start(problem, picture, plan, goal.noise, reach, rng, session)
         solve = solve_arpack if plan.solver == "arpack" else solve_block
-        pairs = solve(operator, start or random_start(plan.n_rows, goal.count, rng), goal, plan.capacity)
+        pairs = solve(
+            operator, start or random_start(plan.n_rows, goal.count, rng), goal, plan.capacity
+        )
     if store:
         store.write_vector("row_means", operator.row_means)
     return pairs, operator.row_means, operator.n_sweeps
@@ -106,7 +108,9 @@ def _model(
         method="exact",
         n_samples=len(rows),
         gamma=problem.gamma,
-        expansion=Expansion(problem.kernel, rows.scaling, rows, weights, row_means @ weights, reach),
+        expansion=Expansion(
+            problem.kernel, rows.scaling, rows, weights, row_means @ weights, reach
+        ),
         eigenvalues=values,
         eigenvalue_error=residuals,
         residuals=residuals,

@@ -61,7 +61,9 @@ def measure_rounding(
 
     spectrum = np.empty(0)
     if try_float32 or not problem.kernel.positive:
-        spectrum, vectors = (part[..., ::-1] for part in np.linalg.eigh(center_sample(true, weights)))
+        spectrum, vectors = (
+            part[..., ::-1] for part in np.linalg.eigh(center_sample(true, weights))
+        )
     if try_float32 and 1e-25 < size < 1e30:  # sums of values must stay in float32's range too
         coefficients = np.sqrt(weights)[:, None] * vectors[:, :_TEST_VECTORS] / size
         offset = weights @ true @ coefficients / weights.sum()

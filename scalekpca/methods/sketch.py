@@ -31,7 +31,9 @@ class Sketch:
         features = self.features
         weights, offset = features.whitening @ axes, (features.offset + self.mean) @ axes
         basis = Rows.of(features.basis)
-        return Expansion(problem.kernel, problem.rows.scaling, basis, weights, offset, float32_reach)
+        return Expansion(
+            problem.kernel, problem.rows.scaling, basis, weights, offset, float32_reach
+        )
 
     def hidden(self, scale: float, rng: np.random.Generator) -> float:
         """An upper estimate of the largest eigenvalue of what the landmarks leave out.

@@ -14,7 +14,14 @@ from scalekpca.tiling import spans
 
 
 def random_start(n_rows: int, count: int, rng: np.random.Generator) -> Start:
-    return Start(rng.standard_normal((n_rows, min(n_rows, block_width(count)))))
+    vectors = rng.standard_normal((n_rows, min(n_rows, block_width(count))))
+    return Start(vectors if vectors.shape[1] == n_rows else _centered(vectors))
+
+
+def _centered(vectors: np.ndarray) -> np.ndarray:
+    """Eigenvectors of a centred kernel sum to zero, so the search stays among such vectors."""
+    vectors -= vectors.mean(axis=0)
+    return vectors
 
 
 def warm_start(
@@ -53,7 +60,7 @@ def warm_start(
     if vectors.shape[1] < width:
         padding = rng.standard_normal((len(vectors), width - vectors.shape[1]))
         vectors = np.hstack([vectors, padding])
-    return Start(vectors, covers=True, precondition=model.beyond(width))
+    return Start(_centered(vectors), covers=True, precondition=model.beyond(width))
 
 
 @dataclass(frozen=True)
@@ -88,4 +95,4 @@ class _LowRank:
         gains = values / np.maximum(ritz_values - values, 0.1 * values)
         along = self.rotation.T @ (self.factor.T @ residuals.astype(np.float32))
         residuals += self.factor @ (self.rotation @ (gains * along)).astype(np.float32)
-        return residuals
+        return _centered(residuals)

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, Future, LocalCluster, wait
+from distributed import Client, Future, LocalCluster
 
 from scalekpca.data.rows import Rows, is_dask
 from scalekpca.errors import InputError
@@ -76,9 +76,7 @@ class Cluster(Executor):
 
         def finish_oldest() -> None:
             index, future = running.popleft()
-            if not fetch:
-                wait(future)
-            consume(index, future.result() if fetch or future.status != "finished" else future)
+            consume(index, future.result() if fetch or future.exception() else future)
 
         for index, task in enumerate(tasks):
             if len(running) >= RESULTS_PER_THREAD * self.n_threads:

@@ -51,22 +51,22 @@ class Compute(Options):
     """
 
     memory_limit: Annotated[int | float | str, AfterValidator(_a_size)] | None = Field(
-        None, description="a size such as '2GB' or '500MB'"
+        default=None, description="a size such as '2GB' or '500MB'"
     )
     kernel_storage: Literal["auto", "memory", "zarr", "recompute"] = Field(
-        "auto", description="'auto', 'memory', 'zarr' or 'recompute'"
+        default="auto", description="'auto', 'memory', 'zarr' or 'recompute'"
     )
     work_dir: Annotated[str | Path, AfterValidator(_a_local_folder)] | None = Field(
-        None, description="the path of a folder"
+        default=None, description="the path of a folder"
     )
     scheduler: (
         Literal["threads", "processes"] | Annotated[Any, AfterValidator(_a_scheduler)] | None
     ) = Field(
-        None,
+        default=None,
         description="'threads', 'processes', an address such as 'tcp://host:8786', or a Client",
     )
-    n_workers: PositiveInt | None = Field(None, description="a whole number, at least 1")
+    n_workers: PositiveInt | None = Field(default=None, description="a whole number, at least 1")
     precision: Literal["auto", "float32", "float64"] = Field(
-        "auto", description="'auto', 'float32' or 'float64'"
+        default="auto", description="'auto', 'float32' or 'float64'"
     )
-    progress: bool | None = Field(None, description="true or false")
+    progress: bool | None = Field(default=None, description="true or false")

@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 Result = TypeVar("Result")
 Tasks = Sequence[tuple[Any, ...]]
-Consumer = Callable[[int, Any], None]
+Consumer = Callable[[int, Any], object]
 
 RESULTS_PER_THREAD = 2  # how far tasks may run ahead of the consumer
 
@@ -37,7 +37,7 @@ class Executor(ABC):
         label: str,
         function: Callable[..., Result],
         tasks: Tasks,
-        consume: Callable[[int, Result], None],
+        consume: Callable[[int, Result], object],
     ) -> None:
         """Call `function(*task)` for each task and `consume(index, result)` on the results."""
         with self._counting(label, len(tasks), consume) as counted:

@@ -38,5 +38,7 @@ def peak_memory() -> int:
 def format_size(size: float) -> str:
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
         if size >= 0.9995 * scale:
-            return f"{size / scale:,.0f} {unit}" if size > 99 * scale else f"{size / scale:.3g} {unit}"
+            return (
+                f"{size / scale:,.0f} {unit}" if size > 99 * scale else f"{size / scale:.3g} {unit}"
+            )
     return f"{size / 1e3:.3g} kB"

@@ -87,7 +87,9 @@ class ExactPlan:
         )
         per_worker = resources.threads_per_worker * task
         if self.storage == "memory":
-            per_worker += self.tile_bytes / resources.n_workers * (1.3 if resources.worker_limit else 1)
+            per_worker += (
+                self.tile_bytes / resources.n_workers * (1.3 if resources.worker_limit else 1)
+            )
         if resources.worker_limit:  # vectors, and rows that no file holds, spread to every worker
             solver += RESULTS_PER_THREAD * resources.n_threads * result
             per_worker += 8 * n * self.width + (rows.nbytes if rows.in_memory else 0)
@@ -141,6 +143,24 @@ class Planner:
         """The plan if the rounding check, which needs the data, allows float32."""
         in_float64 = tol == 0 or self.session.compute.precision == "float64"
         return self.plan("float64" if in_float64 else "float32")
+
+    def explain(self, tol: float) -> dict[str, str]:
+        plan, resources = self.first_plan(tol), self.resources
+        whole = format_size(8 * plan.n_rows**2)
+        kept = {"recompute": "recomputed each sweep", "memory": "in memory", "zarr": "in Zarr"}
+        checked = plan.precision == "float32" and self.session.compute.precision == "auto"
+        here, per_worker = plan.memory(resources, self.rows)
+        disk = plan.tile_bytes if plan.storage == "zarr" else 0
+        return {
+            "Method": f"exact, {plan.solver} solver, tol {tol:g}",
+            "Storage": f"{plan.storage}: the {whole} kernel is {kept[plan.storage]}, as one "
+            f"triangle of {plan.tile} x {plan.tile} tiles",
+            "Precision": plan.precision
+            + checked * ", or float64 if the rounding check asks for it",
+            "Memory": resources.explain(here, per_worker),
+            "Disk": f"{format_size(disk)} for the kernel" if disk else "none for the kernel",
+            "Time": resources.explain_time(plan.seconds(resources)),
+        }
 
     def plan(self, precision: Precision) -> ExactPlan:
         """The fastest plan that fits, or a LimitError that says what would fit."""

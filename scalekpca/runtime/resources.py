@@ -48,6 +48,17 @@ class Resources:
             return here + per_worker <= self.memory
         return here <= self.memory and per_worker <= self.worker_memory
 
+    def explain(self, here: float, per_worker: float) -> str:
+        needed = format_size(self.limit_for(here, per_worker))
+        each = "" if self.worker_limit is None else " per process"
+        return f"up to {needed}{each}, of a limit of {format_size(self.limit)}"
+
+    def explain_time(self, seconds: float) -> str:
+        scale, unit = (
+            (3600, "hours") if seconds > 7200 else (60, "min") if seconds > 120 else (1, "s")
+        )
+        return f"roughly {max(1, round(seconds / scale)):,} {unit} on {self.n_threads} threads"
+
     def require(self, what: str, here: float, per_worker: float = 0, remedy: str = "") -> None:
         if not self.fits(here, per_worker):
             raise self.refusal(what, here, per_worker, remedy)
@@ -57,7 +68,9 @@ class Resources:
         needed = format_size(1.03 * self.limit_for(here, per_worker))
         limit = self.limit if here > self.memory else self.worker_limit or self.limit
         whose = "memory_limit is" if limit == self.limit else "each worker has room for"
-        held = f" (of which the process already holds {format_size(self.held)})" if self.held else ""
+        held = (
+            f" (of which the process already holds {format_size(self.held)})" if self.held else ""
+        )
         return LimitError(
             f"{what} needs a memory_limit of {needed}, but {whose} {format_size(limit)}{held}. "
             f"Raise it{remedy and ', or ' + remedy}."
@@ -79,7 +92,7 @@ class Resources:
         )
 
     def rows_per_task(self, rows: Rows, width: int, work: int) -> int:
-        """The length of a streamed task that holds `width` numbers and `work` kernel values a row."""
+        """Rows for a task that holds `width` numbers and computes `work` kernel values for each."""
         room = min(_TASK_BYTES, self.worker_memory // (8 * self.threads_per_worker))
         by_memory = room // (8 * (rows.n_features + RESULTS_PER_THREAD * width + 2))
         row_seconds = work * entry_seconds(rows.n_features, width) + 3e-9 * rows.n_features
@@ -89,5 +102,5 @@ class Resources:
 
 
 def entry_seconds(n_features: int, width: int = 0) -> float:
-    """A core's rough time to compute a float32 kernel value and multiply it into `width` vectors."""
+    """A core's rough time to make a float32 kernel value and multiply it into `width` vectors."""
     return 0.5e-9 + 0.022e-9 * n_features + 0.026e-9 * width

@@ -49,7 +49,7 @@ class Session:
         function: Callable[..., Result],
         rows: Rows,
         arguments: tuple[Any, ...],
-        consume: Callable[[slice, Result], None],
+        consume: Callable[[slice, Result], object],
         *,
         width: int = 0,
         work: int = 0,

@@ -11,6 +11,7 @@ import numpy as np
 
 from scalekpca.centering import center_block
 from scalekpca.errors import InputError
+from scalekpca.storage.codecs import CHECKED
 from scalekpca.tiling import spans
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class KernelStore:
         """A store for the kernel that `identity` names. Tiles already there for it are kept."""
         import zarr
 
-        attributes = {
+        attributes: dict[str, Any] = {
             "format": _FORMAT,
             "version": _VERSION,
             "identity": identity,
@@ -51,7 +52,7 @@ class KernelStore:
         store = cls(path, len(lift), tile, dtype)
         if not (path / "tiles" / "zarr.json").exists():
             group.create_array(
-                "tiles", shape=(store.size,) * 2, chunks=(tile, tile), dtype=dtype, **_codecs()
+                "tiles", shape=(store.size,) * 2, chunks=(tile, tile), dtype=dtype, **CHECKED
             )
         store.write_vector("lift", lift)
         return store
@@ -80,7 +81,7 @@ class KernelStore:
     def write_vector(self, name: str, values: np.ndarray) -> None:
         import zarr
 
-        zarr.create_array(self.path / name, data=values, overwrite=True, **_codecs())
+        zarr.create_array(self.path / name, data=values, overwrite=True, **CHECKED)
 
     def read_vector(self, name: str) -> np.ndarray:
         import zarr
@@ -166,13 +167,6 @@ def _attributes(path: Path, replacing: bool = False) -> dict[str, Any]:
     if attributes["version"] > _VERSION:
         raise InputError(f"{path} was written by a newer scalekpca. Upgrade to open it.")
     return attributes
-
-
-def _codecs() -> dict[str, Any]:
-    from zarr.codecs import Crc32cCodec
-
-    # Compression saves a tenth and reads five times slower. NaN makes a missing chunk visible.
-    return {"compressors": [Crc32cCodec()], "fill_value": np.nan}
 
 
 def _checksum(body: np.ndarray) -> bytes:

@@ -1,0 +1,46 @@
+"""What each command does and says."""
+
+import logging
+from argparse import Namespace
+from pathlib import Path
+
+from scalekpca.jobs.loading import build_job, load_job
+from scalekpca.jobs.running import plan_job, run_job
+from scalekpca.jobs.schema import Job
+from scalekpca.runtime.memory import format_size
+
+log = logging.getLogger("scalekpca")
+
+
+def run(arguments: Namespace, path: Path) -> None:
+    if len(arguments.jobs) > 1:
+        log.info("== %s", path)
+    _run(load_job(path, arguments.set), arguments.overwrite)
+
+
+def plan(arguments: Namespace, path: Path) -> None:
+    print("\n".join(plan_job(load_job(path, arguments.set))))
+
+
+def fit(arguments: Namespace, data: str) -> None:
+    document = {"input": {"path": data}, "output": {"dir": arguments.output}}
+    if arguments.components is not None:
+        document["model"] = {"n_components": arguments.components}
+    _run(build_job(document, arguments.set), arguments.overwrite)
+
+
+def _run(job: Job, overwrite: bool) -> None:
+    summary = run_job(job, overwrite)
+    for warning in summary["warnings"]:
+        log.warning("Warning: %s", warning)
+    values, ratios = summary["eigenvalues"], summary["explained_variance_ratio"]
+    shown = ", ".join(f"{value:.6g}" for value in values[:5]) + (", ..." if values[5:] else "")
+    share = f"; {sum(ratios):.1%} of the variance" if ratios else ""
+    log.info(
+        f"Result:    eigenvalues {shown}{share}\n"
+        f"Accuracy:  {summary['method']}, relative eigenvalue error about "
+        f"{max(summary['eigenvalue_error']):.0e} or less\n"
+        f"Took:      {summary['seconds']:.1f} s, kernel sweeps {summary['n_passes']}, "
+        f"peak memory {format_size(summary['peak_memory_bytes'])}\n"
+        f"Wrote:     {', '.join(summary['files'])} in {job.output.dir}"
+    )

@@ -1,0 +1,77 @@
+"""The `scalekpca` command. Heavy imports wait until a command runs, so that --help is instant."""
+
+import argparse
+import logging
+import signal
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from scalekpca import __version__
+from scalekpca.errors import InputError, ScaleKPCAError
+
+log = logging.getLogger("scalekpca")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 done, 2 a wrong job or input, 1 anything else."""
+    arguments = _parser().parse_args(argv)
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up, as on Ctrl-C
+    try:
+        from scalekpca.cli import commands
+
+        command = partial(getattr(commands, arguments.command), arguments)
+        targets = getattr(arguments, "jobs", None) or [arguments.data]
+        return max([_status(partial(command, target)) for target in targets])
+    except KeyboardInterrupt:
+        log.error("Stopped. No unfinished results were left.")
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _status(action: Callable[[], None]) -> int:
+    try:
+        action()
+    except (ScaleKPCAError, OSError) as error:
+        log.error("Error: %s", error)
+        return 2 if isinstance(error, InputError) else 1
+    except MemoryError:
+        log.error("Error: the machine ran out of memory. Lower compute.memory_limit.")
+        return 1
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="scalekpca", description="Kernel PCA for data whose kernel does not fit in memory."
+    )
+    parser.add_argument("--version", action="version", version=f"scalekpca {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, example: str, writes: bool) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
+        sub.add_argument(
+            "--set",
+            action="append",
+            default=[],
+            metavar="SECTION.KEY=VALUE",
+            help=f"change a job setting, as in {example}; may be repeated",
+        )
+        if writes:
+            sub.add_argument("--overwrite", action="store_true", help="replace earlier results")
+        return sub
+
+    run = command("run", "run job files", "model.gamma=0.1", writes=True)
+    run.add_argument("jobs", nargs="+", type=Path, metavar="JOB.yaml")
+
+    plan = command("plan", "show how a job would run", "compute.memory_limit=2GB", writes=False)
+    plan.add_argument("jobs", nargs=1, type=Path, metavar="JOB.yaml")
+
+    fit = command("fit", "fit a data file, with no job file", "input.missing=drop", writes=True)
+    fit.add_argument("data", metavar="DATA", help="the rows to fit")
+    fit.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder for results")
+    fit.add_argument("-k", "--components", type=int, metavar="K", help="how many (default 10)")
+    return parser

@@ -1,0 +1,61 @@
+"""What to read, and what came of reading it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+
+from scalekpca.data.rows import Rows
+from scalekpca.errors import SettingError
+from scalekpca.options import Options
+
+# YAML reads a column called 2019 as a number, and people leave the brackets off a list of one.
+Name = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
+Names = Annotated[list[Name], BeforeValidator(lambda x: x if isinstance(x, list) else [x])]
+
+
+class Input(Options):
+    """A job's `input` section."""
+
+    path: str | None = Field(default=None, description="the path of a data file")
+    example: Literal["digits", "circles", "swiss_roll"] | None = Field(
+        default=None, description="'digits', 'circles' or 'swiss_roll'"
+    )
+    rows: PositiveInt | None = Field(default=None, description="a whole number, at least 1")
+    columns: Names | None = Field(default=None, description="a list of column names")
+    exclude: Names = Field(default=[], description="a list of column names")
+    id: Name | None = Field(default=None, description="one column name")
+    label: Name | None = Field(default=None, description="one column name")
+    missing: Literal["error", "drop", "mean"] = Field(
+        default="error", description="'error', 'drop' or 'mean'"
+    )
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Any:
+        if (self.path is None) == (self.example is None):
+            raise SettingError((), "needs either a path or an example, and not both.")
+        if self.rows and self.example not in ("circles", "swiss_roll"):
+            raise SettingError(("rows",), "applies only to the examples circles and swiss_roll.")
+        return self
+
+    @property
+    def names_columns(self) -> bool:
+        return bool(self.columns or self.exclude or self.id or self.label)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The rows to compute on, and what it takes to lay results out like the input."""
+
+    rows: Rows
+    n_input_rows: int  # dropped ones included
+    is_table: bool = False
+    columns: list[str] | None = None  # of `rows`
+    left_out: dict[str, str] = field(default_factory=dict)  # other columns, and why
+    fill: np.ndarray | None = None  # what stands in for each column's missing cells
+    # Arrow batches with a row for each input row: whether it was kept, then its id and label.
+    carried: Path | None = None
+    carried_names: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()

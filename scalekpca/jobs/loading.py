@@ -1,0 +1,104 @@
+"""Reading job files and --set overrides, with errors that name the line."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, MappingNode, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
+
+from scalekpca.errors import InputError, SettingError
+from scalekpca.jobs.schema import Job
+
+_PATHS = [("input", "path"), ("output", "dir"), ("compute", "work_dir")]
+
+
+def load_job(path: Path, overrides: Sequence[str] = ()) -> Job:
+    """Paths in the file start at its folder; paths in overrides at the current one."""
+    try:
+        content = path.read_bytes()
+        document = _yaml().load(content)
+    except OSError as error:
+        raise InputError(f"The job file {path} cannot be read: {error.strerror}.") from None
+    except YAMLError as error:
+        raise InputError(_syntax_message(path, error)) from None
+    if not isinstance(document, dict):
+        raise InputError(
+            f"{path} is not a job file, which has the sections `input:` and `output:`. To fit a "
+            "data file, use `scalekpca fit`."
+        )
+    _anchor_paths(document, path.parent)
+    try:
+        return build_job(document, overrides)
+    except SettingError as error:
+        line = _line_of(_yaml().compose(content), error.path)
+        raise InputError(f"{path}, line {line}: {error}") from None
+
+
+def build_job(document: dict[Any, Any], overrides: Sequence[str]) -> Job:
+    changed = {_override(document, text): text for text in overrides}
+    _anchor_paths(document, Path())
+    try:
+        return Job(**_without_empty_sections(document))
+    except SettingError as error:
+        for keys, text in changed.items():
+            if error.path == keys or (error.path == keys[:1] and keys[0] not in Job.model_fields):
+                raise InputError(f"--set {text}: {error}") from None
+        raise
+
+
+def _yaml() -> YAML:
+    return YAML(typ="safe", pure=True)
+
+
+def _without_empty_sections(document: dict[Any, Any]) -> dict[str, Any]:
+    return {
+        str(name): {str(k): v for k, v in section.items()} if isinstance(section, dict) else section
+        for name, section in document.items()
+        if section is not None or name not in Job.model_fields
+    }
+
+
+def _override(document: dict[Any, Any], text: str) -> tuple[str, ...]:
+    name, equals, value = text.partition("=")
+    keys = tuple(name.strip().split("."))
+    if not equals or len(keys) != 2:
+        raise InputError(f"--set {text}: write it as section.key=value, as in model.gamma=0.1.")
+    if not isinstance(document.get(keys[0]), dict):
+        document[keys[0]] = {}
+    try:
+        document[keys[0]][keys[1]] = _yaml().load(value)
+    except YAMLError:
+        document[keys[0]][keys[1]] = value  # such as *.csv
+    return keys
+
+
+def _anchor_paths(document: dict[Any, Any], folder: Path) -> None:
+    for name, key in _PATHS:
+        section = document.get(name)
+        value = section.get(key) if isinstance(section, dict) else None
+        if section and value and type(value) in (str, int) and "://" not in str(value):
+            section[key] = str((folder / Path(str(value)).expanduser()).resolve())
+
+
+def _line_of(node: Any, keys: tuple[str, ...]) -> int:
+    """The line of the setting, or of the section that lacks it."""
+    line = node.start_mark.line
+    for key in keys:
+        entries = node.value if isinstance(node, MappingNode) else []
+        for name, value in entries:
+            if name.value == key:
+                line, node = name.start_mark.line, value
+                break
+        else:
+            break
+    return line + 1
+
+
+def _syntax_message(path: Path, error: YAMLError) -> str:
+    if not isinstance(error, MarkedYAMLError) or error.problem_mark is None:
+        return f"{path} is not a job file in UTF-8 text. To fit a data file, use `scalekpca fit`."
+    remedy = "Indent with spaces, and quote values that hold : # or *."
+    if "duplicate key" in error.problem:
+        remedy = "Keep one of the two."
+    return f"{path}, line {error.problem_mark.line + 1}: {error.problem}. {remedy}"

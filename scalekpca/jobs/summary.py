@@ -1,0 +1,47 @@
+"""The contents of summary.json. See docs/formats.md."""
+
+from typing import Any
+
+from scalekpca import __version__
+from scalekpca.data.dataset import Dataset
+from scalekpca.jobs.schema import Job
+from scalekpca.methods.model import Model
+from scalekpca.runtime.memory import peak_memory
+from scalekpca.runtime.session import Session
+from scalekpca.storage.results import SUMMARY_FORMAT
+
+
+def summarize(
+    job: Job, dataset: Dataset, model: Model, session: Session, files: list[str], seconds: float
+) -> dict[str, Any]:
+    ratio = model.explained_variance_ratio
+    resolved = job.model_dump(mode="json")
+    resolved["compute"] |= {
+        "memory_limit": job.compute.memory_limit or session.memory_limit,
+        "scheduler": job.compute.scheduler or "threads",
+        "n_workers": session.executor.n_threads,
+    }
+    return {
+        "format": SUMMARY_FORMAT,
+        "version": 1,
+        "scalekpca_version": __version__,
+        "n_samples": model.n_samples,
+        "n_dropped": dataset.n_input_rows - model.n_samples,
+        "n_features": dataset.rows.n_features,
+        "columns": dataset.columns,
+        "columns_left_out": dataset.left_out,
+        "method": model.method,
+        **model.details,
+        "gamma": model.gamma,
+        "n_components": len(model.eigenvalues),
+        "eigenvalues": model.eigenvalues.tolist(),
+        "explained_variance_ratio": None if ratio is None else ratio.tolist(),
+        "eigenvalue_error": model.eigenvalue_error.tolist(),
+        "residuals": model.residuals.tolist(),
+        "n_passes": model.n_passes,
+        "warnings": [*dataset.notes, *model.notes],
+        "seconds": round(seconds, 3),
+        "peak_memory_bytes": peak_memory(),
+        "files": files,
+        "job": resolved,
+    }

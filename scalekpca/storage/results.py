@@ -1,0 +1,93 @@
+"""Putting results in place all at once, and only over results of our own."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from scalekpca.errors import InputError
+
+SUMMARY, SUMMARY_FORMAT = "summary.json", "scalekpca-summary"
+
+
+def earlier_results(folder: Path) -> set[str]:
+    """The files that an earlier run's summary says it wrote."""
+    try:
+        summary = json.loads((folder / SUMMARY).read_bytes())
+        listed = set(summary["files"]) if summary["format"] == SUMMARY_FORMAT else set()
+        return listed & {entry.name for entry in folder.iterdir()}
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+
+
+class Staging:
+    """A hidden folder where results are written until all are complete."""
+
+    def __init__(self, folder: Path, hidden: Path, ours: set[str]) -> None:
+        self.names: list[str] = []
+        self._folder, self._hidden, self._ours = folder, hidden, ours
+
+    def claim(self, name: str) -> Path:
+        """Where to write the result that will be `folder / name`."""
+        self._require_free(name)
+        self.names.append(name)
+        return self._hidden / name
+
+    def publish(self) -> None:
+        for name in self.names:
+            self._require_free(name)  # hours may have passed
+        old = Path(tempfile.mkdtemp(dir=self._hidden))
+        earlier = [self._folder / name for name in self._ours]
+        _move_all(
+            [(path, old / path.name) for path in earlier if os.path.lexists(path)]
+            + [(self._hidden / name, self._folder / name) for name in self.names]
+        )
+
+    def _require_free(self, name: str) -> None:
+        if name not in self._ours and os.path.lexists(self._folder / name):
+            raise InputError(
+                f"{self._folder / name} exists and is not known to be a result of scalekpca, so it "
+                "is never replaced. Move it, or name another output."
+            )
+
+
+@contextmanager
+def staged(folder: Path, ours: set[str], overwrite: bool) -> Iterator[Staging]:
+    """If the block succeeds, what it wrote takes the place of `ours` in `folder`."""
+    if ours and not overwrite:
+        raise InputError(
+            f"{folder} already holds results: {', '.join(sorted(ours))}. Pass --overwrite to "
+            "replace them, or name another output."
+        )
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        hidden = Path(tempfile.mkdtemp(prefix=".scalekpca-", dir=folder))
+    except OSError as error:
+        raise InputError(
+            f"Results cannot be written to {folder}: {error.strerror}. Name another folder."
+        ) from None
+    try:
+        staging = Staging(folder, hidden, ours)
+        yield staging
+        staging.publish()
+    finally:
+        shutil.rmtree(hidden, ignore_errors=True)
+        with suppress(OSError):
+            for path in created:
+                path.rmdir()  # only if it is still empty
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    done = []
+    try:
+        for source, target in moves:
+            source.rename(target)
+            done.append((source, target))
+    except BaseException:
+        for source, target in reversed(done):
+            target.rename(source)
+        raise

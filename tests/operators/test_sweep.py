@@ -1,0 +1,46 @@
+from contextlib import closing
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from scalekpca.data.rows import Rows
+from scalekpca.kernels import RBF
+from scalekpca.operators.sweep import CenteredKernel
+from scalekpca.operators.tiles import TileSource
+from scalekpca.runtime.executor import Threads
+from scalekpca.storage.kernel_store import KernelStore
+from tests.reference import Reference, blobs
+
+
+@given(
+    n=st.integers(1, 60),
+    tile=st.integers(4, 25),
+    tiles_per_panel=st.integers(1, 4),
+    width=st.integers(1, 9),
+    storage=st.sampled_from(["recompute", "memory", "zarr"]),
+)
+def test_any_tiling_gives_the_centred_kernel(
+    tmp_path_factory, n, tile, tiles_per_panel, width, storage
+):
+    X, vectors = blobs(n), blobs(n, width, seed=1)
+    reference, store = Reference(X, gamma=0.2), None
+    if storage == "zarr":
+        path = tmp_path_factory.mktemp("store") / "kernel.zarr"
+        store = KernelStore.prepare(path, np.zeros(n), tile, "float64", "identity")
+    source = TileSource(RBF(0.2), "float64", tile, store)
+    with closing(Threads(2, progress=False)) as threads:
+        operator = CenteredKernel(
+            Rows.of(X), source, tile * tiles_per_panel, storage == "memory", threads
+        )
+        for _ in range(2):
+            assert_allclose(operator(vectors), reference.centered @ vectors, atol=1e-12)
+        assert_allclose(operator.row_means, reference.means)
+        assert_allclose(operator.to_dense(), reference.centered, atol=1e-13)
+    assert operator.n_sweeps == 3
+
+
+def test_a_sweep_computes_one_triangle():
+    source = TileSource(RBF(0.2), "float64", 10)
+    assert sum(tile.size for *_, tile in source.tiles(Rows.of(blobs(100)))) == 5500
