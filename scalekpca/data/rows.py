@@ -1,6 +1,7 @@
 """Rows of numbers, read a span at a time from memory, a file, Zarr or Dask."""
 
 import math
+import sys
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
@@ -138,11 +139,19 @@ class Rows:
     def read(self) -> np.ndarray:
         """The rows as stored. Scale them a tile at a time, to keep float64 copies small."""
         block = self.array[self.start - self.base : self.stop - self.base]
-        return np.asarray(block.compute(scheduler="synchronous") if is_dask(block) else block)
+        return np.asarray(_computed(block) if is_dask(block) else block)
 
 
 def is_dask(array: Any) -> bool:
     return hasattr(array, "__dask_graph__")
+
+
+def _computed(block: Any) -> np.ndarray:
+    """Compute a Dask array in this thread, unless its chunks live on a cluster."""
+    distributed = sys.modules.get("distributed")
+    if distributed and (futures := distributed.futures_of(block)):
+        return block.compute(scheduler=futures[0].client or distributed.get_client())
+    return block.compute(scheduler="synchronous")
 
 
 def require_finite(block: np.ndarray, first_row: int) -> None:

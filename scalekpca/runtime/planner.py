@@ -19,6 +19,10 @@ from scalekpca.tiling import round_up
 Storage = Literal["memory", "zarr", "recompute"]
 Precision = Literal["float32", "float64"]
 
+# What to give up as memory gets short: blocks in the basis, spare starting vectors (in blocks),
+# and the share of the warm start's directions that is kept.
+_LEVELS = [(10, 1, 1), (6, 1, 1), (4, 0.4, 1), (3, 0.4, 0.5), (3, 0, 0.6), (3, 0, 0.2), (3, 0, 0)]
+_DRAWS_PER_LANDMARK = 6
 _MOST_PANELS = 24  # on a cluster: traffic per sweep is about N * width * panels
 # Seconds a byte, for one core, to store a tile and to get it back.
 _MEMORY_SPEED, _CACHED_FILE_SPEED, _DISK_SPEED = (0.25e-9, 0.05e-9), (1e-9, 0.3e-9), (2e-9, 2e-9)
@@ -51,7 +55,7 @@ class ExactPlan:
 
     @property
     def sample_size(self) -> int:
-        return 6 * self.landmarks
+        return _DRAWS_PER_LANDMARK * self.landmarks
 
     @property
     def expected_sweeps(self) -> int:
@@ -77,7 +81,7 @@ class ExactPlan:
             vectors = max(2 * self.capacity + 4 * self.width, lanczos + self.width) + 6
             solver = 8 * n * vectors + 4 * n * self.rank + 32 * self.capacity**2
             result = 2 * 8 * panel * (self.width + 1)
-        setup = sample_bytes(min(n, 2 * self.sample_size + 1000), d, self.landmarks)
+        setup = _setup_bytes(n, d, self.landmarks)
         read = 0 if rows.in_memory and not resources.worker_limit else 2 * rows.array.dtype.itemsize
         task = (
             panel * (d + 2) * (self.itemsize + read)
@@ -93,7 +97,8 @@ class ExactPlan:
         if resources.worker_limit:  # vectors, and rows that no file holds, spread to every worker
             solver += RESULTS_PER_THREAD * resources.n_threads * result
             per_worker += 8 * n * self.width + (rows.nbytes if rows.in_memory else 0)
-        return max(solver, setup), per_worker
+            return max(solver, setup), per_worker
+        return max(solver, setup - per_worker), per_worker  # no sweep runs during the setup
 
     def seconds(self, resources: Resources) -> float:
         """A rough time for the sweeps, on cores like those of docs/performance.md."""
@@ -114,7 +119,12 @@ class ExactPlan:
 
 def sample_bytes(n_sampled: int, n_features: int, landmarks: int) -> int:
     """Peak bytes while landmarks are chosen and fitted on a sample."""
-    return 8 * (n_sampled * (3 * n_features + 2 * landmarks + 300) + 8 * landmarks**2)
+    return 8 * (n_sampled * (3 * n_features + landmarks + 300) + 8 * landmarks**2)
+
+
+def _setup_bytes(n_rows: int, n_features: int, landmarks: int) -> int:
+    n_sampled = min(n_rows, 2 * _DRAWS_PER_LANDMARK * landmarks + 1000)
+    return sample_bytes(n_sampled, n_features, landmarks)
 
 
 @dataclass(frozen=True)
@@ -194,14 +204,14 @@ class Planner:
         tile = min(tile, round_up(n, 8))
         # The warm start should cost less than the sweeps that it saves.
         landmarks = min(max(int(4 * n**0.5), 5 * count), 1500 + 2 * count, n // 6)
+        while landmarks and 1.4 * _setup_bytes(n, d, landmarks) > self.resources.memory:
+            landmarks = landmarks * 3 // 4
         if not self.warm or solver in ("dense", "randomized") or landmarks < 2 * block:
             landmarks = 0
 
-        for level, (blocks, rank) in enumerate([(10, 1), (6, 0.5), (4, 0.25), (3, 0.12), (3, 0)]):
-            width = min(n, 2 * block + 8 if level < 3 else block) + count * (solver == "arpack")
-            if level > 1 and landmarks:
-                landmarks = max(landmarks * 2 // 3, 2 * block)
-            for shrink in (1, 2, 4) if level < 4 else (1, 2, 4, 16, 256):
+        for blocks, spare, rank in _LEVELS:
+            width = min(n, block + int(spare * (block + 8))) + count * (solver == "arpack")
+            for shrink in (1, 2, 4) if rank else (1, 2, 4, 16, 256):
                 # A store's tiles do not depend on the limit, so that the next run can reuse them.
                 side = tile if storage == "zarr" or shrink < 16 else min(tile, 256)
                 panel = _panel(n, d, block, side, self.resources) // shrink
@@ -215,9 +225,11 @@ class Planner:
                     tile=side,
                     panel=max(1, panel // side) * side,
                     width=width,
-                    capacity=min(n, max(blocks * block, 3 * width, 160 if level == 0 else 0)),
-                    landmarks=landmarks,
-                    rank=min(landmarks, max(width, int(rank * (3 * count + 200)))),
+                    capacity=min(
+                        n, max(blocks * block, 3 * width, 16 * blocks if spare == 1 else 0)
+                    ),
+                    landmarks=landmarks if rank else 0,
+                    rank=min(landmarks, max(width, int(rank * (3 * count + 200)))) if rank else 0,
                 )
 
     def _remedy(self, plan: ExactPlan) -> str:

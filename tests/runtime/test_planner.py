@@ -28,7 +28,9 @@ def test_cheap_tiles_are_recomputed_and_costly_ones_kept():
 def test_the_solvers_basis_is_counted_and_the_advice_works():
     with pytest.raises(LimitError) as refusal:
         plan(1_000_000, 13, k=100, memory_limit="2GB")
-    needed, most = re.search(r"memory_limit of (.+?), but.*at most (\d+) comp", str(refusal.value)).groups()
+    needed, most = re.search(
+        r"memory_limit of (.+?), but.*at most (\d+) comp", str(refusal.value)
+    ).groups()
     assert plan(1_000_000, 13, k=100, memory_limit=needed).count == 100
     assert plan(1_000_000, 13, k=int(most), memory_limit="2GB").count == int(most)
 
