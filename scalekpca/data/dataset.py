@@ -1,10 +1,12 @@
 """What to read, and what came of reading it."""
 
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import pyarrow as pa
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from scalekpca.data.rows import Rows
@@ -59,3 +61,19 @@ class Dataset:
     carried: Path | None = None
     carried_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    def carried_batches(self) -> Generator[pa.RecordBatch, None, None]:
+        with pa.OSFile(str(self.carried)) as file:
+            yield from pa.ipc.open_stream(file)
+
+    def input_rows(self, indices: list[int]) -> list[int]:
+        """Where these of `rows` stand in the input, which also counts the dropped ones."""
+        if len(self.rows) == self.n_input_rows:
+            return indices
+        places: dict[int, int] = {}
+        n_kept = n_seen = 0
+        for batch in self.carried_batches():
+            kept = n_seen + np.flatnonzero(batch.column(0))
+            places |= {i: int(kept[i - n_kept]) for i in indices if 0 <= i - n_kept < len(kept)}
+            n_kept, n_seen = n_kept + len(kept), n_seen + len(batch)
+        return [places[index] for index in indices]

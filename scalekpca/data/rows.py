@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from scalekpca.errors import InputError
 from scalekpca.tiling import spans
 
+BLOCK_ROWS = 2048  # scaled and worked on at once, however long a task's span
 _LARGEST = 1e140  # sums of squares must stay finite
 
 
@@ -140,6 +142,12 @@ class Rows:
         """The rows as stored. Scale them a tile at a time, to keep float64 copies small."""
         block = self.array[self.start - self.base : self.stop - self.base]
         return np.asarray(_computed(block) if is_dask(block) else block)
+
+    def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Read the rows, and give them a block at a time, scaled."""
+        raw = self.read()
+        for span in spans(len(raw), BLOCK_ROWS):
+            yield span, self.scaling(raw[span])
 
 
 def is_dask(array: Any) -> bool:

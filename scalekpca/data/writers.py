@@ -1,7 +1,7 @@
 """Writing scores as they arrive, laid out like the input's rows."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -54,8 +54,7 @@ def aligned(dataset: Dataset, write: Write) -> Iterator[Callable[[np.ndarray], N
         yield lambda scores: write(scores, {})
         return
     waiting = np.empty((0, 0))
-    with pa.OSFile(str(dataset.carried)) as file:
-        batches = iter(pa.ipc.open_stream(file))
+    with closing(dataset.carried_batches()) as batches:
         batch = next(batches, None)
 
         def put(scores: np.ndarray) -> None:

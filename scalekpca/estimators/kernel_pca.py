@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
+from scalekpca.data.rows import Rows
 from scalekpca.errors import ScaleKPCAWarning, SettingError
 from scalekpca.estimators.inputs import as_dask, as_rows, is_lazy, lazy_values
 from scalekpca.methods.fit import fit
@@ -33,13 +34,19 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         Of the poly kernel; `coef0` also of the sigmoid.
     standardize : bool
         Z-score each column with the training mean and deviation.
-    method : "auto" or "exact"
+    method : "auto", "exact" or "nystrom"
+        Auto is exact up to 100,000 rows and Nyström above, unless other settings imply one.
     eigen_solver : "auto", "block", "arpack", "dense" or "randomized"
     tol : "auto" or float
         Each component has `|Kc v - lambda v| <= tol * lambda`. 0 means as far as float64 goes.
         Auto is 0 up to 2,000 rows and 1e-4 above.
     max_iter : int or None
         The most sweeps of the block solver, or restarts of ARPACK.
+    n_landmarks : "auto" or int
+        Auto grows the set until `approx_tol` is met.
+    landmarks : "auto", "uniform", "kmeans", "rpcholesky" or an array of points
+    approx_tol : float
+        Nyström's target for the estimated relative error of each eigenvalue.
     random_state : int, RandomState or None
     compute : Compute or None
         How the work runs: memory limit, kernel storage, scheduler.
@@ -54,6 +61,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         Each component's relative residual, and the estimated relative error of its eigenvalue.
     method_, n_components_, n_passes_, gamma_, X_fit_
         What ran, and on what. `n_passes_` counts sweeps over the kernel matrix.
+    n_landmarks_, worst_rows_
+        Nyström: how many landmarks, and the training rows that they explain worst.
     """
 
     def __init__(
@@ -69,6 +78,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         eigen_solver: str = "auto",
         tol: float | str = "auto",
         max_iter: int | None = None,
+        n_landmarks: int | str = "auto",
+        landmarks: Any = "auto",
+        approx_tol: float = 0.01,
         random_state: int | np.random.RandomState | None = 0,
         compute: Compute | None = None,
     ) -> None:
@@ -82,6 +94,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.eigen_solver = eigen_solver
         self.tol = tol
         self.max_iter = max_iter
+        self.n_landmarks = n_landmarks
+        self.landmarks = landmarks
+        self.approx_tol = approx_tol
         self.random_state = random_state
         self.compute = compute
 
@@ -90,7 +105,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         with self._session() as session:
             model = fit(rows, settings, session, copy=not isinstance(X, np.memmap))
         validate_data(self, X, skip_check_array=True)
-        self._model, self._lazy_input = model, rows.array if is_lazy(X) else None
+        self._model, self._lazy = model, is_lazy(X)
+        copied = model.method == "exact" and not self._lazy
+        self._training_rows = model.expansion.basis if copied else rows
+        self.n_landmarks_ = model.details.get("n_landmarks")
+        self.worst_rows_ = np.array(list(model.worst_rows), dtype=int)
         self.n_features_in_ = rows.n_features
         self.method_, self.gamma_, self.n_passes_ = model.method, model.gamma, model.n_passes
         self.n_components_ = self._n_features_out = len(model.eigenvalues)
@@ -103,30 +122,30 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the training scores: eigenvectors times root eigenvalues."""
-        return self.fit(X).eigenvectors_ * np.sqrt(self.eigenvalues_)
+        if self.fit(X)._model.eigenvectors is None:
+            return self._project(self._training_rows, self._lazy)
+        return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
 
     def transform(self, X: Any) -> Any:
         """The scores of any rows, scaled and centred as the training rows were."""
         check_is_fitted(self)
-        rows, expansion = as_rows(X), self._model.expansion
+        rows = as_rows(X)
         if hasattr(X, "columns"):
             validate_data(self, X, reset=False, skip_check_array=True)
         self._model.require_same_features(rows)
-        with self._session(lazily=is_lazy(X)) as session:
-            if is_lazy(X):
-                return lazy_values(expansion, rows, session)
-            return expansion.collect(rows, session)
+        return self._project(rows, is_lazy(X))
 
     @property
     def eigenvectors_(self) -> Any:
-        vectors = self._model.eigenvectors
-        return vectors if self._lazy_input is None else as_dask(vectors)
+        vectors, values = self._model.eigenvectors, self.eigenvalues_
+        if vectors is None:
+            scores = self._project(self._training_rows, self._lazy)
+            return scores / np.sqrt(np.where(values > 0, values, np.inf))
+        return as_dask(vectors) if self._lazy else vectors
 
     @property
     def X_fit_(self) -> Any:
-        if self._lazy_input is None:
-            return self._model.expansion.basis.array
-        return as_dask(self._lazy_input)
+        return as_dask(self._training_rows.array) if self._lazy else self._training_rows.array
 
     @property
     def explained_variance_ratio_(self) -> np.ndarray:
@@ -136,6 +155,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 "trace is not a total of variances."
             )
         return ratio
+
+    def _project(self, rows: Rows, lazily: bool) -> Any:
+        with self._session(lazily) as session:
+            if lazily:
+                return lazy_values(self._model.expansion, rows, session)
+            return self._model.expansion.collect(rows, session)
 
     def _settings(self) -> Settings:
         values = {name: getattr(self, name) for name in Settings.model_fields}

@@ -15,7 +15,7 @@ from scalekpca.data.writers import embedding_writer, output_bytes, require_disti
 from scalekpca.errors import InputError, LimitError
 from scalekpca.jobs.schema import Job
 from scalekpca.jobs.summary import summarize
-from scalekpca.methods.fit import fit, planner_for
+from scalekpca.methods.fit import explain, fit
 from scalekpca.runtime.memory import format_size
 from scalekpca.runtime.session import Session, open_session
 from scalekpca.storage.results import SUMMARY, earlier_results, staged
@@ -76,7 +76,7 @@ def describe(job: Job, dataset: Dataset, session: Session) -> list[str]:
     lines["Model"] = (
         f"{model.n_components or 'all'} components, {model.kernel} kernel{gamma}, {scaling}"
     )
-    lines |= planner_for(rows, model, session).explain(model.tolerance(len(rows)))
+    lines |= explain(rows, model, session)
     return [f"{name + ':':<11}{text}" for name, text in lines.items()]
 
 

@@ -38,6 +38,12 @@ def summarize(
         "explained_variance_ratio": None if ratio is None else ratio.tolist(),
         "eigenvalue_error": model.eigenvalue_error.tolist(),
         "residuals": model.residuals.tolist(),
+        "worst_rows": [
+            {"row": row, "unexplained": distance}
+            for row, distance in zip(
+                dataset.input_rows(list(model.worst_rows)), model.worst_rows.values(), strict=True
+            )
+        ],
         "n_passes": model.n_passes,
         "warnings": [*dataset.notes, *model.notes],
         "seconds": round(seconds, 3),

@@ -7,7 +7,7 @@ import numpy as np
 
 from scalekpca.data.rows import Rows
 from scalekpca.kernels import Kernel
-from scalekpca.methods.model import Model, leading_signs
+from scalekpca.methods.model import Model, leading_entries
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.rounding import Rounding, measure_rounding
 from scalekpca.methods.settings import Settings
@@ -100,7 +100,7 @@ def _model(
 
     vectors = pairs.vectors
     vectors -= vectors.mean(axis=0)  # so that new rows need no centring of their own
-    vectors *= leading_signs(vectors, np.clip(4 * residuals, 1e-10, 1e-3))
+    vectors *= np.sign(leading_entries(vectors, np.clip(4 * residuals, 1e-10, 1e-3)))
     vectors[:, ~real] = 0
     weights = vectors / np.sqrt(divisors)
     diagonal = session.collect("Reading", _diagonal, rows, problem.kernel)

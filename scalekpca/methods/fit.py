@@ -5,14 +5,60 @@ from dataclasses import replace
 import numpy as np
 
 from scalekpca.data.rows import Rows
+from scalekpca.errors import ConvergenceError, LimitError
+from scalekpca.methods.choice import choose_method
 from scalekpca.methods.exact import fit_exact
 from scalekpca.methods.model import Model
-from scalekpca.methods.problem import build_kernel, pose
+from scalekpca.methods.nystrom import OutOfReach, first_plan, fit_nystrom
+from scalekpca.methods.problem import Problem, build_kernel, pose
 from scalekpca.methods.settings import Settings
 from scalekpca.runtime.planner import Planner
 from scalekpca.runtime.session import Session
 
 _LOADED_SHARE = 0.2  # of the memory, for input that would otherwise be read again and again
+
+
+def fit(rows: Rows, settings: Settings, session: Session, copy: bool = False) -> Model:
+    """With `copy`, an exact model keeps its own copy of rows in memory, if there is room."""
+    choice = choose_method(len(rows), settings, session.compute)
+    notes = choice.notes
+    if (settings.n_components or 0) > len(rows):
+        notes += (
+            f"n_components={settings.n_components} was cut to the number of rows, {len(rows)}.",
+        )
+    if path := rows.path:
+        session.executor.require_visible(path)
+
+    if choice.method == "exact":
+        model = _exact(rows, settings, session, copy)
+    else:
+        plan = first_plan(rows, settings, session)
+        problem, rng = _posed(rows, settings, session)
+        try:
+            model = fit_nystrom(problem, settings, plan, choice.may_go_exact, rng, session)
+        except OutOfReach as failure:
+            if not choice.may_go_exact:
+                raise
+            failure.__traceback__ = None  # frees the attempt's arrays
+            notes += (f"{failure.reached} The exact method was used instead.",)
+            try:
+                model = _exact(rows, settings, session, copy)
+            except LimitError as refusal:
+                raise ConvergenceError(f"{failure} {refusal}") from None
+    return replace(model, notes=notes + model.notes)
+
+
+def explain(rows: Rows, settings: Settings, session: Session) -> dict[str, str]:
+    """What `fit` would do, or the error with which it would refuse."""
+    choice = choose_method(len(rows), settings, session.compute)
+    if choice.method == "exact":
+        return planner_for(rows, settings, session).explain(settings.tolerance(len(rows)))
+    plan = first_plan(rows, settings, session)
+    method = f"nystrom, {plan.landmarks:,} landmarks"
+    if not settings.fixed_landmarks:
+        method += f", or more until the error is within {settings.approx_tol:g}"
+        method += "; exact if that is out of reach" * choice.may_go_exact
+    return {"Method": method} | plan.explain(session.resources())
 
 
 def planner_for(rows: Rows, settings: Settings, session: Session) -> Planner:
@@ -21,22 +67,19 @@ def planner_for(rows: Rows, settings: Settings, session: Session) -> Planner:
     return Planner(rows, count, settings.eigen_solver, positive, session, session.resources())
 
 
-def fit(rows: Rows, settings: Settings, session: Session, copy: bool = False) -> Model:
-    """With `copy`, the model keeps its own copy of rows in memory, if there is room for one."""
+def _exact(rows: Rows, settings: Settings, session: Session, copy: bool) -> Model:
     planner = planner_for(rows, settings, session)
     planner.first_plan(settings.tolerance(len(rows)))  # refuses before anything is read
-    if path := rows.path:
-        session.executor.require_visible(path)
     wanted = copy if rows.in_memory else session.executor.in_process
     if wanted and rows.nbytes < _LOADED_SHARE * planner.resources.memory:
         loaded = planner.holding(rows.nbytes)
         if loaded.can_plan():
             rows = rows.holding(rows.array.copy()) if rows.in_memory else session.load(rows)
             planner = replace(loaded, rows=rows)
-
-    rng = np.random.default_rng(settings.random_state)
-    problem = pose(rows, settings, rng, session)
-    if (settings.n_components or 0) > len(rows):
-        cut = f"n_components={settings.n_components} was cut to the number of rows, {len(rows)}."
-        problem = replace(problem, notes=(*problem.notes, cut))
+    problem, rng = _posed(rows, settings, session)
     return fit_exact(problem, settings, planner, rng)
+
+
+def _posed(rows: Rows, settings: Settings, session: Session) -> tuple[Problem, np.random.Generator]:
+    rng = np.random.default_rng(settings.random_state)
+    return pose(rows, settings, rng, session), rng

@@ -1,7 +1,7 @@
 """A fitted kernel PCA."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,12 @@ class Model:
     eigenvalue_error: np.ndarray  # relative
     residuals: np.ndarray  # relative
     total_variance: float | None  # the centred kernel's trace; None if that is indefinite
-    eigenvectors: np.ndarray
+    eigenvectors: np.ndarray | None  # None if they are to be streamed from the training rows
     n_passes: int
     details: dict[str, Any]  # how it was computed
     notes: tuple[str, ...]
+    # The training rows farthest from the landmarks' span, with their squared distances from it.
+    worst_rows: dict[int, float] = field(default_factory=dict)
 
     @property
     def explained_variance_ratio(self) -> np.ndarray | None:
@@ -38,6 +40,9 @@ class Model:
     def stream_training_scores(
         self, rows: Rows, session: Session, consume: Callable[[slice, np.ndarray], None]
     ) -> None:
+        if self.eigenvectors is None:
+            self.expansion.stream(rows, session, consume)
+            return
         for span in spans(self.n_samples, max(1, 2**19 // len(self.eigenvalues))):
             consume(span, self.eigenvectors[span] * np.sqrt(self.eigenvalues))
 
@@ -49,10 +54,8 @@ class Model:
             )
 
 
-def leading_signs(vectors: np.ndarray, slack: np.ndarray) -> np.ndarray:
-    """The sign of each column's largest entry. Entries within `slack` tie, and the first wins."""
-    signs = np.ones(vectors.shape[1])
-    for index, column in enumerate(vectors.T):
-        sizes = np.abs(column)
-        signs[index] = np.sign(column[np.argmax(sizes >= sizes.max() * (1 - slack[index]))]) or 1
-    return signs
+def leading_entries(vectors: np.ndarray, slack: np.ndarray) -> np.ndarray:
+    """Each column's entry of largest size. Sizes within `slack` tie, and the first row wins."""
+    sizes = np.abs(vectors.T, order="C")
+    rows = (sizes >= (sizes.max(axis=1) * (1 - slack))[:, None]).argmax(axis=1)
+    return vectors[rows, range(len(rows))]

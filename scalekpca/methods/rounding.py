@@ -14,7 +14,6 @@ from scalekpca.methods.sampling import Sample, draw_pool
 from scalekpca.operators.sweep import require_finite_kernel
 from scalekpca.runtime.planner import Precision
 from scalekpca.runtime.session import Session
-from scalekpca.tiling import spans
 
 _SAFETY = 3  # the measured error is itself an estimate
 _SHARE_OF_TOL = 0.35  # that rounding may take, leaving the rest to the solver
@@ -98,9 +97,8 @@ def _float32_error(
 def _compare_part(
     rows: Rows, kernel: Kernel, probes: np.ndarray, coefficients: np.ndarray, offset: np.ndarray
 ) -> np.ndarray:
-    raw, totals = rows.read(), np.zeros((len(probes) + 1, len(offset)))
-    for span in spans(len(raw), 1024):
-        points = rows.scaling(raw[span])
+    totals = np.zeros((len(probes) + 1, len(offset)))
+    for _, points in rows.blocks():
         true = kernel.tile(probes, points)
         vectors = true.T @ coefficients - offset
         totals[:-1] += kernel.tile(probes, points, np.float32) @ vectors.astype(np.float32)

@@ -9,7 +9,6 @@ import numpy as np
 from scalekpca.data.rows import Rows
 from scalekpca.methods.survey import within
 from scalekpca.runtime.session import Session
-from scalekpca.tiling import spans
 
 Score = Callable[[np.ndarray], np.ndarray]
 
@@ -87,8 +86,7 @@ def _take_part(rows: Rows, indices: np.ndarray) -> np.ndarray:
 def _score_part(
     rows: Rows, score: Score, seed: int, size: int, uniform_rate: float
 ) -> tuple[np.ndarray, float, float]:
-    block = rows.read()
-    scores = np.concatenate([score(rows.scaling(block[span])) for span in spans(len(block), 1024)])
+    scores = np.concatenate([score(points) for _, points in rows.blocks()])
     tickets = 1 - np.random.Generator(np.random.PCG64(seed).advance(rows.start)).random(len(rows))
     entries = np.column_stack([np.arange(rows.start, rows.stop), scores, tickets])
     return _contenders(entries, size, uniform_rate), scores.sum(), scores.max()

@@ -2,9 +2,32 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+import numpy as np
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PlainSerializer,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from scalekpca.options import Options
+
+
+def _points(value: object) -> np.ndarray:
+    try:
+        points = np.array(value, dtype=np.float64)
+    except TypeError:
+        raise ValueError from None
+    if points.ndim != 2 or not points.size or not np.isfinite(points).all():
+        raise ValueError
+    return points
+
+
+Points = Annotated[
+    np.ndarray, BeforeValidator(_points), PlainSerializer(lambda x: np.asarray(x).tolist())
+]
 
 
 class Settings(Options):
@@ -18,7 +41,9 @@ class Settings(Options):
     degree: PositiveFloat = Field(default=3, description="a positive number")
     coef0: float = Field(default=1, description="a number")
     standardize: bool = Field(default=False, description="true or false")
-    method: Literal["auto", "exact"] = Field(default="auto", description="'auto' or 'exact'")
+    method: Literal["auto", "exact", "nystrom"] = Field(
+        default="auto", description="'auto', 'exact' or 'nystrom'"
+    )
     eigen_solver: Literal["auto", "block", "arpack", "dense", "randomized"] = Field(
         default="auto", description="'auto', 'block', 'arpack', 'dense' or 'randomized'"
     )
@@ -26,7 +51,22 @@ class Settings(Options):
         default="auto", description="'auto' or a number from 0 to 0.1"
     )
     max_iter: PositiveInt | None = Field(default=None, description="a whole number, at least 1")
+    n_landmarks: PositiveInt | Literal["auto"] = Field(
+        default="auto", description="'auto' or a whole number, at least 1"
+    )
+    landmarks: Literal["auto", "uniform", "kmeans", "rpcholesky"] | Points = Field(
+        default="auto",
+        description="'auto', 'uniform', 'kmeans', 'rpcholesky', or rows of finite numbers",
+    )
+    approx_tol: float = Field(default=0.01, gt=0, lt=1, description="a number between 0 and 1")
     random_state: NonNegativeInt = Field(default=0, description="a whole number, at least 0")
+
+    @property
+    def fixed_landmarks(self) -> int | None:
+        """How many landmarks the user chose, if they did."""
+        if not isinstance(self.landmarks, str):
+            return len(self.landmarks)
+        return None if self.n_landmarks == "auto" else self.n_landmarks
 
     def tolerance(self, n_rows: int) -> float:
         if self.tol == "auto":

@@ -1,6 +1,6 @@
 """A low-rank picture of the kernel, made on a sample. Nyström and the warm start build on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,15 @@ class Sketch:
     held_out: Sample
     unexplained: np.ndarray  # for each held-out point
 
+    @property
+    def n_real(self) -> int:
+        """How many axes hold more than rounding."""
+        return int((self.variances > 1e-13 * self.variances.max(initial=0)).sum())
+
+    @property
+    def total_unexplained(self) -> float:
+        return float(self.held_out.weights @ self.unexplained)
+
     def expansion(self, problem: Problem, axes: np.ndarray, float32_reach: float) -> Expansion:
         """Each row's coordinates along `axes`, roughly centred."""
         features = self.features
@@ -34,6 +43,13 @@ class Sketch:
         return Expansion(
             problem.kernel, problem.rows.scaling, basis, weights, offset, float32_reach
         )
+
+    def likeness(self, problem: Problem) -> Expansion:
+        """Each row's kernel value with the sample's mean, as near as the landmarks give it."""
+        weights = self.features.whitening @ self.mean
+        weights[0] += 1  # the origin
+        basis = Rows.of(self.features.basis)
+        return Expansion(problem.kernel, problem.rows.scaling, basis, weights[:, None], np.zeros(1))
 
     def hidden(self, scale: float, rng: np.random.Generator) -> float:
         """An upper estimate of the largest eigenvalue of what the landmarks leave out.
@@ -60,20 +76,44 @@ class Sketch:
 def scout(
     problem: Problem, count: int, size: int, rng: np.random.Generator, session: Session
 ) -> Pool:
-    """Sample rows with a bias for those a few landmarks explain badly, as rare groups are."""
-    rank = 2 * count + 40
-    uniform = Sample(problem.sample, np.ones(len(problem.sample)))
-    fit = LandmarkFit(_origin(problem), uniform, rank, rng)
+    """Sample rows by ridge leverage, so that every direction that matters is well represented.
+
+    A row scores what a few landmarks cannot explain of it by directions that many rows share.
+    Those directions come from other rows than the landmarks, or a rare group that happened to
+    supply a landmark would pass for a common one.
+    """
+    rank, candidates, others = 2 * count + 40, problem.sample[::2], problem.sample[1::2]
+    fit = LandmarkFit(_origin(problem), Sample(candidates, np.ones(len(candidates))), rank, rng)
     fit.add_uniform(rank // 2)
     fit.add_pivots(rank)
-    return draw_pool(problem.rows, fit.map.unexplained, size, rng, session, work=2 * rank)
+    features = fit.map(others) if len(others) else fit.features
+    variances, axes = np.linalg.eigh(features.T @ features)
+    variances = np.maximum(variances, 0)
+    ridge = max(variances[:-count].max(initial=0), 1e-9 * variances.sum(), 1e-300)
+    shared = axes * np.sqrt(variances / (variances + ridge))
+    common = replace(fit.map, whitening=fit.map.whitening @ shared, offset=fit.map.offset @ shared)
+    return draw_pool(problem.rows, common.unexplained, size, rng, session, work=2 * rank)
 
 
-def sketch(problem: Problem, pool: Pool, landmarks: int, rng: np.random.Generator) -> Sketch:
-    """k-means centres serve the bulk of the rows best; pivots then find what they miss."""
-    fit = LandmarkFit(_origin(problem), pool.first(1 - _HELD_OUT), landmarks, rng)
-    fit.add_kmeans(max(1, 3 * landmarks // 4))
-    fit.add_pivots(landmarks)
+def sketch(
+    problem: Problem,
+    pool: Pool,
+    count: int,
+    rng: np.random.Generator,
+    rule: str | np.ndarray = "auto",
+) -> Sketch:
+    """Choose `count` landmarks by a named rule, or take the scaled points given."""
+    fit = LandmarkFit(_origin(problem), pool.first(1 - _HELD_OUT), count, rng)
+    if not isinstance(rule, str):
+        fit.add(rule)
+    elif rule == "uniform" or count >= len(problem.rows):
+        fit.add_uniform(count)
+    elif rule == "kmeans":
+        fit.add_kmeans(count)
+    else:
+        if rule == "auto":  # centres serve the bulk of the rows best; pivots find what they miss
+            fit.add_kmeans(max(1, 3 * count // 4))
+        fit.add_pivots(count)
 
     features, weights = fit.features, fit.sample.weights
     mean = weights @ features / weights.sum()

@@ -40,7 +40,7 @@ def warm_start(
     leave no room for a missed eigenvalue above the wanted ones.
     """
     count, variances = plan.count, sketch.variances
-    real = int((variances > max(noise, 1e-12 * variances.max(initial=0))).sum())
+    real = min(sketch.n_real, int((variances > noise).sum()))
     rank = min(real, plan.rank)
     smallest = variances[count - 1] if real >= count else noise
     hidden = sketch.hidden(smallest, rng)

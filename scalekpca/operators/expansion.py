@@ -1,7 +1,7 @@
 """The one form that every fitted model takes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,21 +31,45 @@ class Expansion:
     def width(self) -> int:
         return self.weights.shape[1]
 
+    def beside(self, other: "Expansion") -> "Expansion":
+        """`other`'s values and then this one's, on their common basis."""
+        weights = np.hstack([other.weights, self.weights])
+        return replace(self, weights=weights, offset=np.r_[other.offset, self.offset])
+
     def apply(self, rows: Rows) -> np.ndarray:
-        """The values for rows that fit in memory."""
+        """The values for unscaled rows that fit in memory."""
         raw = rows.read()
         require_finite(raw, rows.start)
-        points = self.scaling(raw)
-        within_reach = squared_norms(points).max() < self.float32_reach
-        source = TileSource(self.kernel, "float32" if within_reach else "float64")
-        values = np.zeros((len(points), self.width))
-        panel = max(source.size, _BASIS_BYTES // (8 * (rows.n_features + self.width)))
-        for span in spans(len(self.basis), panel):
-            tiles = source.tiles(Rows.of(points), self.basis.part(span))
-            multiply(tiles, self.weights[span].astype(source.dtype, copy=False), values)
-        values -= self.offset
+        values = np.empty((len(rows), self.width))
+        for span, points in rows.holding(raw).scaled(self.scaling).blocks():
+            values[span] = self.values(points)
         require_finite_kernel(values)
         return values
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """The values for scaled rows."""
+        values = np.empty((len(points), self.width))
+        panel = max(512, _BASIS_BYTES // (8 * (points.shape[1] + self.width)))
+        for source, chosen in self.by_precision(points):
+            rows = Rows.of(points[chosen])
+            part = np.tile(-self.offset, (len(rows), 1))
+            for span in spans(len(self.basis), panel):
+                weights = self.weights[span].astype(source.dtype, copy=False)
+                multiply(source.tiles(rows, self.basis.part(span)), weights, part)
+            if len(part) == len(points):
+                return part
+            values[chosen] = part
+        return values
+
+    def by_precision(self, points: np.ndarray) -> list[tuple[TileSource, np.ndarray | slice]]:
+        """The points that float32 serves and those that need float64, each with its tiles."""
+        near = squared_norms(points) < self.float32_reach
+        groups = [("float32", near), ("float64", ~near)]
+        return [
+            (TileSource(self.kernel, dtype, 1024), slice(None) if chosen.all() else chosen)
+            for dtype, chosen in groups
+            if chosen.any()
+        ]
 
     def stream(
         self, rows: Rows, session: Session, consume: Callable[[slice, np.ndarray], None]

@@ -1,0 +1,46 @@
+"""Which method a fit uses."""
+
+from typing import NamedTuple
+
+from scalekpca.errors import InputError
+from scalekpca.methods.problem import build_kernel
+from scalekpca.methods.settings import Settings
+from scalekpca.options import Options
+from scalekpca.runtime.compute import Compute
+
+_EXACT_UP_TO = 100_000
+_FALLBACK_UP_TO = 1_000_000
+
+
+class Choice(NamedTuple):
+    method: str
+    may_go_exact: bool  # if Nyström cannot reach approx_tol
+    notes: tuple[str, ...]
+
+
+def choose_method(n_rows: int, settings: Settings, compute: Compute) -> Choice:
+    for_exact = _changed(settings, "eigen_solver", "tol") + _changed(compute, "kernel_storage")
+    for_nystrom = _changed(settings, "n_landmarks", "landmarks", "approx_tol")
+    positive = build_kernel(settings, gamma=1.0).positive
+
+    method = settings.method
+    if method == "auto":
+        large = n_rows > _EXACT_UP_TO and settings.kernel != "linear" and settings.n_components
+        method = "nystrom" if positive and not for_exact and (for_nystrom or large) else "exact"
+    if method == "nystrom" and not positive:
+        raise InputError(
+            f"Nyström needs a positive semi-definite kernel, and this {settings.kernel} kernel can "
+            "be indefinite: the result could be far off. Set method to 'exact'."
+        )
+    if method == "nystrom" and settings.n_components is None and not settings.fixed_landmarks:
+        raise InputError("Nyström cannot keep every component. Set n_components, such as 10.")
+
+    unused = for_nystrom if method == "exact" else for_exact + _changed(settings, "max_iter")
+    notes = [f"{name} is not used by the {method} method, which ran." for name in unused]
+    may_go_exact = settings.method == "auto" and n_rows <= _FALLBACK_UP_TO
+    return Choice(method, may_go_exact, tuple(notes))
+
+
+def _changed(options: Options, *names: str) -> list[str]:
+    defaults = type(options).model_fields
+    return [name for name in names if repr(getattr(options, name)) != repr(defaults[name].default)]

@@ -1,0 +1,69 @@
+"""Estimating how far Nyström's eigenvalues lie below the true ones.
+
+The true kernel is the model's plus a positive semi-definite remainder E. To first order an
+eigenvalue is short by v'Ev, a sum over rows, which exact kernel values at a few probes estimate.
+"""
+
+import numpy as np
+
+from scalekpca.kernels.base import squared_norms
+from scalekpca.methods.sampling import Sample
+from scalekpca.methods.sketch import Sketch
+
+_MARGIN = 1.0  # standard errors added to the estimate
+_PROBE_ALL_UP_TO = 1500
+
+
+def draw_probes(
+    sketch: Sketch, coordinates: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, Sample]:
+    """Which held-out rows to probe: those where v or Ev is large, and some of all the rest."""
+    points, weights = sketch.held_out
+    leverage = squared_norms(coordinates / np.sqrt(sketch.variances[: coordinates.shape[1]]))
+    shares = np.zeros(len(weights))
+    for importance in (1, leverage, sketch.unexplained, np.sqrt(leverage * sketch.unexplained)):
+        mass = weights * importance
+        shares += mass / (4 * mass.sum() or 1)
+    chances = np.minimum(count * shares, 1)
+    if weights.sum() <= _PROBE_ALL_UP_TO:
+        chances[:] = 1
+    drawn = rng.random(len(chances)) < chances
+    return drawn, Sample(points[drawn], weights[drawn] / chances[drawn])
+
+
+def estimate_error(
+    values: np.ndarray,
+    vectors: np.ndarray,
+    remainders: np.ndarray,
+    weights: np.ndarray,
+    hidden: float,
+    count: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first `count` eigenvalues' shortfalls, and their vectors' residuals.
+
+    `vectors` and `remainders` are v and Ev at the probes, for each of `values`. `hidden` bounds the
+    eigenvalues of E.
+    """
+    remainders = remainders - weights @ remainders / weights.sum()
+    first_order = (vectors.T * weights) @ remainders
+    variances = (weights * (weights - 1)) @ (vectors * remainders) ** 2
+    squared_residuals = weights @ remainders**2
+    # v'Ev is at least |Ev|^2 / |E|, which the noise of a signed sum cannot hide.
+    at_least = np.minimum(squared_residuals / (hidden or np.inf), np.sqrt(squared_residuals))
+    shortfalls = np.maximum(first_order.diagonal(), at_least) + _MARGIN * np.sqrt(variances)
+
+    # Second order: v mixes with what E holds, as in a two by two matrix.
+    half_gaps = np.abs(values + shortfalls - hidden) / 2
+    shortfalls += np.sqrt(half_gaps**2 + squared_residuals) - half_gaps
+
+    # Close eigenvalues mix with each other and change places.
+    corrected = (first_order + first_order.T) / 2
+    np.fill_diagonal(corrected, values + shortfalls)
+    mixed = np.linalg.eigvalsh(corrected)[::-1]
+    estimates = np.maximum(mixed, np.sort(values + shortfalls)[::-1])
+
+    def first(array: np.ndarray) -> np.ndarray:
+        return np.pad(array[:count], (0, max(0, count - len(array))))
+
+    # An eigenvalue of E above a returned one would belong in its place.
+    return np.maximum(first(estimates), hidden) - first(values), first(np.sqrt(squared_residuals))

@@ -1,0 +1,103 @@
+"""Nyström's pass over all rows: their covariance along a sketch's axes, and what checks it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from scalekpca.data.rows import Rows
+from scalekpca.kernels.base import squared_norms
+from scalekpca.operators.expansion import Expansion
+from scalekpca.operators.tiles import multiply
+from scalekpca.runtime.session import Session
+
+_CANDIDATES = 64
+
+
+class Outliers(NamedTuple):
+    """The rows that lie farthest from the axes: the only ones that can be explained worst."""
+
+    distances: np.ndarray
+    indices: np.ndarray
+    points: np.ndarray
+
+    def farthest(self) -> "Outliers":
+        if len(self.distances) <= _CANDIDATES:
+            return self
+        chosen = np.sort(np.argpartition(self.distances, -_CANDIDATES)[-_CANDIDATES:])
+        return Outliers(*(part[chosen] for part in self))
+
+    def merged(self, other: "Outliers") -> "Outliers":
+        return Outliers(*map(np.concatenate, zip(self, other, strict=True))).farthest()
+
+
+@dataclass
+class Totals:
+    """Sums over rows. A row's values are its likeness to the mean, then its coordinates."""
+
+    values: np.ndarray
+    products: np.ndarray  # of each value with each
+    self_similarity: float
+    probed: np.ndarray  # the probes' kernel values times 1 and each checked coordinate
+    outliers: Outliers
+
+    def add(self, other: "Totals") -> None:
+        self.values += other.values
+        self.products += other.products
+        self.self_similarity += other.self_similarity
+        self.probed += other.probed
+        self.outliers = self.outliers.merged(other.outliers)
+
+
+def sum_rows(
+    rows: Rows,
+    expansion: Expansion,
+    probes: np.ndarray,
+    checked: int,
+    session: Session,
+    out: np.ndarray | None = None,
+) -> Totals:
+    """If `out` is given, it receives every row's coordinates."""
+    totals: list[Totals] = []
+
+    def merge(span: slice, result: tuple[Totals, list[np.ndarray]]) -> None:
+        totals[0].add(result[0]) if totals else totals.append(result[0])
+        if out is not None:
+            np.concatenate(result[1], out=out[span])
+
+    session.stream(
+        "Fitting",
+        _sum_part,
+        rows,
+        (expansion, probes, checked, out is not None),
+        merge,
+        width=0 if out is None else expansion.width,
+        work=3 * len(expansion.basis),
+    )
+    return totals[0]
+
+
+def _sum_part(
+    rows: Rows, expansion: Expansion, probes: np.ndarray, checked: int, keep: bool
+) -> tuple[Totals, list[np.ndarray]]:
+    totals, kept = [], []
+    for span, points in rows.blocks():
+        values = expansion.values(points)
+        own = expansion.kernel.diagonal(points)
+        distances = own - 2 * values[:, 0] - squared_norms(values[:, 1:])  # less a constant
+        indices = np.arange(span.start, span.stop) + rows.start
+
+        probed = np.zeros((len(probes), 1 + checked))
+        for source, chosen in expansion.by_precision(points):
+            vectors = values[chosen, : 1 + checked].astype(source.dtype)
+            vectors[:, 0] = 1
+            multiply(source.tiles(Rows.of(probes), Rows.of(points[chosen])), vectors, probed)
+
+        outliers = Outliers(distances, indices, points).farthest()
+        sums = np.ones(len(values)) @ values
+        totals.append(Totals(sums, values.T @ values, own.sum(), probed, outliers))
+        if len(totals) > 1:
+            totals[0].add(totals.pop())
+        if keep:
+            kept.append(values[:, 1:])
+    return totals[0], kept
