@@ -9,7 +9,7 @@ from scalekpca.errors import ConvergenceError, LimitError
 from scalekpca.methods.choice import choose_method
 from scalekpca.methods.exact import fit_exact
 from scalekpca.methods.model import Model
-from scalekpca.methods.nystrom import OutOfReach, first_plan, fit_nystrom
+from scalekpca.methods.nystrom.growth import OutOfReach, first_plan, fit_nystrom
 from scalekpca.methods.problem import Problem, build_kernel, pose
 from scalekpca.methods.settings import Settings
 from scalekpca.runtime.planner import Planner

@@ -9,7 +9,7 @@ from scalekpca.runtime.memory import format_size
 
 _USABLE = 0.85  # the rest is for BLAS buffers and memory that the allocator holds on to
 _WORKER_PROCESS = 250_000_000  # Python and our libraries on a worker
-_TASK_BYTES = 16_000_000
+_TASK_BYTES, _TASK_ROWS = 16_000_000, 2**17
 TASK_SECONDS = 2.0  # longer tasks would make progress jerky and Ctrl-C slow
 
 
@@ -98,7 +98,7 @@ class Resources:
         row_seconds = work * entry_seconds(rows.n_features, width) + 3e-9 * rows.n_features
         n_tasks = max(1, min(2 * self.n_threads, int(len(rows) * row_seconds / 0.005)))
         by_time = max(1024, int(TASK_SECONDS / row_seconds))
-        return max(64, min(by_memory, by_time, -(-len(rows) // n_tasks)))
+        return max(64, min(_TASK_ROWS, by_memory, by_time, -(-len(rows) // n_tasks)))
 
 
 def entry_seconds(n_features: int, width: int = 0) -> float:

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from scalekpca import Compute, KernelPCA
 from scalekpca.errors import ConvergenceError, InputError, LimitError, ScaleKPCAWarning
-from scalekpca.methods import choice, nystrom
+from scalekpca.methods import choice
+from scalekpca.methods.nystrom import growth
 from scalekpca.methods.settings import Settings
 from tests.reference import Reference, blobs, kernel_matrix
 
@@ -119,11 +120,11 @@ def test_memory_does_not_grow_with_the_rows():
         finally:
             tracemalloc.stop()
 
-    assert peak(1_200_000) < peak(200_000) + 8e6  # one number for each extra row
+    assert peak(1_600_000) < peak(600_000) + 8e6  # one number for each extra row
 
 
 def test_out_of_reach_names_the_accuracy_and_the_settings(monkeypatch):
-    monkeypatch.setattr(nystrom, "_MOST_LANDMARKS", 600)
+    monkeypatch.setattr(growth, "_MOST_LANDMARKS", 600)
     with pytest.raises(ConvergenceError, match=r"error is 0\.\d+.*n_landmarks=\d+.*method='exact'"):
         KernelPCA(3, method="nystrom", **RBF).fit(FLAT)
 
@@ -135,7 +136,7 @@ def test_auto_goes_on_to_exact_only_up_to_its_size(monkeypatch):
     assert model.method_ == "exact"
     Reference(FLAT, **RBF).assert_solved_by(model, 1e-4)
     monkeypatch.setattr(choice, "_FALLBACK_UP_TO", 2000)
-    monkeypatch.setattr(nystrom, "_MOST_LANDMARKS", 600)
+    monkeypatch.setattr(growth, "_MOST_LANDMARKS", 600)
     with pytest.raises(ConvergenceError, match="cannot reach"):
         KernelPCA(3, **RBF).fit(FLAT)
 

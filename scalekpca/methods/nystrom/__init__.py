@@ -1,0 +1,1 @@
+"""Kernel PCA through landmarks, with its error known."""

@@ -1,0 +1,162 @@
+"""One Nyström model, from a given number of landmarks and one pass over the rows."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from scalekpca.kernels.base import squared_norms
+from scalekpca.methods.model import Model
+from scalekpca.methods.nystrom.error import draw_probes, estimate_error
+from scalekpca.methods.nystrom.totals import Outliers, Totals, sum_rows
+from scalekpca.methods.problem import Problem
+from scalekpca.methods.rounding import float32_refusal
+from scalekpca.methods.settings import Settings
+from scalekpca.methods.sketch import Sketch, scout, sketch
+from scalekpca.operators.expansion import Expansion
+from scalekpca.runtime.nystrom_plan import NystromPlan
+from scalekpca.runtime.session import Session
+
+
+@dataclass(frozen=True)
+class Attempt:
+    model: Model  # with components of either sign
+    sketch: Sketch
+    outliers: Outliers
+    scores: np.ndarray | None  # of the training rows, if they came at no cost
+
+    @property
+    def error(self) -> float:
+        return self.model.eigenvalue_error.max()
+
+
+class _Subspace(NamedTuple):
+    """The sketch's leading axes. All rows then decide the components within them."""
+
+    rank: int
+    checked: int  # the axes that the components may be made of, whose error is measured
+    smallest: float  # the last wanted variance
+    hidden: float  # the most variance in any direction outside
+
+
+def attempt(
+    problem: Problem,
+    settings: Settings,
+    plan: NystromPlan,
+    rng: np.random.Generator,
+    session: Session,
+) -> Attempt:
+    rows, n, count, rule = problem.rows, len(problem.rows), plan.count, settings.landmarks
+    pool = scout(problem, count, plan.sample_size, rng, session)
+    rule = rule if isinstance(rule, str) else rows.scaling(rule)
+    picture = sketch(problem, pool, plan.landmarks, rng, rule)
+    reach = 4 * squared_norms(pool.points).max()
+    del pool
+
+    space = _subspace(problem, picture, plan, rng)
+    expansion = picture.expansion(problem, picture.axes[:, : space.rank], 0.0)
+    expansion = expansion.beside(picture.likeness(problem))
+    held_out = expansion.values(picture.held_out.points)
+    if _float32_suffices(expansion, picture, held_out, space.smallest, settings, session):
+        expansion = replace(expansion, float32_reach=reach)
+    drawn, probes = draw_probes(picture, held_out[:, 1 : 1 + space.checked], plan.probes, rng)
+
+    # Coordinates no wider than the rows are worth keeping: they save a pass.
+    keep = rows.in_memory and 0 < space.rank <= rows.n_features
+    keep = keep and 8 * n * space.rank < session.resources().memory / 4
+    kept = np.empty((n, space.rank)) if keep else None
+    totals = sum_rows(rows, expansion, probes.points, space.checked, session, kept)
+
+    mean_likeness, mean = totals.values[0] / n, totals.values[1:] / n
+    scatter = totals.products[1:, 1:] - n * np.outer(mean, mean)
+    values, axes = (part[..., ::-1] for part in np.linalg.eigh(scatter))
+    values = np.maximum(values, 1e-14 * values.max(initial=0))
+
+    at_probes = held_out[drawn, 1:] - mean
+    units = axes[:, : space.checked] / np.sqrt(values[: space.checked])
+    remainders = _remainders(totals, at_probes, mean, scatter, units)
+    shortfalls, residuals = estimate_error(
+        values[: space.checked], at_probes @ units, remainders, probes.weights, space.hidden, count
+    )
+    # The model nearly gives each row's mean kernel value; the probes supply the rest.
+    unmodelled = totals.probed[:, 0] / n - held_out[drawn, 0] - at_probes @ mean
+    grand_mean = mean_likeness + np.average(unmodelled, weights=probes.weights)
+
+    found = min(count, len(values))
+    returned = count if settings.n_components else max(found, 1)
+    eigenvalues = np.pad(values[:found], (0, returned - found))
+    rotation = np.pad(axes[:, :found], ((0, 0), (0, returned - found)))
+    shortfalls, residuals = shortfalls[:returned], residuals[:returned]
+    weights, offset = expansion.weights[:, 1:], expansion.offset[1:] + mean
+    model = Model(
+        method="nystrom",
+        n_samples=n,
+        gamma=problem.gamma,
+        expansion=replace(expansion, weights=weights @ rotation, offset=offset @ rotation),
+        eigenvalues=eigenvalues,
+        eigenvalue_error=shortfalls / np.maximum(eigenvalues + shortfalls, 1e-300),
+        residuals=residuals / np.where(eigenvalues > 0, eigenvalues, np.inf),
+        total_variance=float(totals.self_similarity - n * grand_mean),
+        eigenvectors=None,
+        n_passes=0,
+        details={
+            "precision": "float32" if expansion.float32_reach else "float64",
+            "n_landmarks": picture.features.rank,
+        },
+        notes=(),
+    )
+    scores = None if kept is None else kept @ rotation - mean @ rotation
+    return Attempt(model, picture, totals.outliers, scores)
+
+
+def _subspace(
+    problem: Problem, picture: Sketch, plan: NystromPlan, rng: np.random.Generator
+) -> _Subspace:
+    """The sample ranks axes only roughly, so every one that comes near the wanted ones is kept."""
+    variances = picture.variances[: 0 if problem.constant else picture.n_real]
+    enough = len(variances) >= plan.count
+    smallest = variances[plan.count - 1] if enough else 1e-13 * variances.sum()
+    hidden = picture.hidden(smallest, rng) if smallest else picture.total_unexplained
+    checked = max(plan.checked, int((variances + hidden >= smallest / 2).sum()))
+    rank = max(plan.rank, checked, int((variances >= smallest / 8).sum()))
+    hidden += variances[rank:].max(initial=0)
+    return _Subspace(min(rank, len(variances)), min(checked, len(variances)), smallest, hidden)
+
+
+def _remainders(
+    totals: Totals, at_probes: np.ndarray, mean: np.ndarray, scatter: np.ndarray, units: np.ndarray
+) -> np.ndarray:
+    """The true kernel less the model's, times each eigenvector `coordinates @ units`, at probes."""
+    checked = slice(units.shape[1])
+    row_sums, products = totals.probed[:, 0], totals.probed[:, 1:]
+    of_coordinates = products - np.outer(row_sums, mean[checked]) - at_probes @ scatter[:, checked]
+    # The eigenvectors lie almost wholly among the checked coordinates.
+    lengths = np.sqrt(scatter.diagonal()[checked])[:, None]
+    correlations = scatter[checked, checked] / (lengths * lengths.T)
+    mixtures = np.linalg.lstsq(correlations, scatter[checked] @ units / lengths)[0] / lengths
+    return of_coordinates @ mixtures
+
+
+def _float32_suffices(
+    expansion: Expansion,
+    picture: Sketch,
+    true: np.ndarray,
+    smallest: float,
+    settings: Settings,
+    session: Session,
+) -> bool:
+    """Whether rounding is a small part of approx_tol, judged on the held-out rows."""
+    asked, (points, weights) = session.compute.precision, picture.held_out
+    if asked == "float64" or (asked == "auto" and weights.sum() <= 2000):
+        return False
+    every = slice(None, None, max(1, len(points) // 1000))
+    rough = replace(expansion, float32_reach=np.inf).values(points[every])
+    squared_errors = every.step * weights[every] @ (rough - true[every]) ** 2
+    # A coordinate's error moves its own eigenvalue, and the probes' sums move all of them.
+    scales = np.maximum(picture.variances[: expansion.width - 1], smallest)
+    in_scores = np.sqrt((squared_errors[1:] / scales).max(initial=0))
+    in_probes = np.sqrt(squared_errors[0] * weights.sum()) / (smallest or 1e-300)
+    suffices = in_scores <= 0.005 * settings.approx_tol and in_probes <= 0.1 * settings.approx_tol
+    if asked == "float32" and not suffices:
+        raise float32_refusal(f"approx_tol={settings.approx_tol:g}")
+    return bool(suffices)
