@@ -4,7 +4,9 @@ import logging
 from argparse import Namespace
 from pathlib import Path
 
+from scalekpca.errors import InputError
 from scalekpca.jobs.loading import build_job, load_job
+from scalekpca.jobs.projecting import transform_file
 from scalekpca.jobs.running import plan_job, run_job
 from scalekpca.jobs.schema import Job
 from scalekpca.runtime.memory import format_size
@@ -29,10 +31,27 @@ def fit(arguments: Namespace, data: str) -> None:
     _run(build_job(document, arguments.set), arguments.overwrite)
 
 
+def transform(arguments: Namespace, data: str) -> None:
+    for text in arguments.set:
+        if not text.startswith(("input.", "compute.")):
+            raise InputError(f"--set {text}: transform takes only input and compute settings.")
+    job = build_job({"input": {"path": data}, "output": {"dir": "."}}, arguments.set)
+    output = arguments.output
+    n_rows, warnings = transform_file(
+        arguments.model, job.input, job.compute, output, arguments.overwrite
+    )
+    _warn(warnings)
+    log.info(f"Wrote:     the scores of {n_rows:,} rows to {output}")
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        log.warning("Warning: %s", warning)
+
+
 def _run(job: Job, overwrite: bool) -> None:
     summary = run_job(job, overwrite)
-    for warning in summary["warnings"]:
-        log.warning("Warning: %s", warning)
+    _warn(summary["warnings"])
     values, ratios = summary["eigenvalues"], summary["explained_variance_ratio"]
     shown = ", ".join(f"{value:.6g}" for value in values[:5]) + (", ..." if values[5:] else "")
     share = f"; {sum(ratios):.1%} of the variance" if ratios else ""

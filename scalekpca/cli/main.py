@@ -18,7 +18,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up, as on Ctrl-C
+    # These clean up as Ctrl-C does, unless they are ignored, as under nohup.
+    stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    stops = [stop for stop in stops if signal.getsignal(stop) == signal.SIG_DFL]
+    for stop in stops:
+        signal.signal(stop, signal.default_int_handler)
     try:
         from scalekpca.cli import commands
 
@@ -29,7 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.error("Stopped. No unfinished results were left.")
         return 1
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for stop in stops:
+            signal.signal(stop, signal.SIG_DFL)
 
 
 def _status(action: Callable[[], None]) -> int:
@@ -71,7 +76,21 @@ def _parser() -> argparse.ArgumentParser:
     plan.add_argument("jobs", nargs=1, type=Path, metavar="JOB.yaml")
 
     fit = command("fit", "fit a data file, with no job file", "input.missing=drop", writes=True)
-    fit.add_argument("data", metavar="DATA", help="the rows to fit")
+    fit.add_argument("data", metavar="DATA", help="a file, a folder or a quoted glob")
     fit.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder for results")
     fit.add_argument("-k", "--components", type=int, metavar="K", help="how many (default 10)")
+
+    transform = command(
+        "transform", "project rows with a saved model", "input.id=serial", writes=True
+    )
+    transform.add_argument("model", type=Path, metavar="MODEL", help="a model.zarr folder")
+    transform.add_argument("data", metavar="DATA", help="the rows to project")
+    transform.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        type=Path,
+        metavar="FILE",
+        help="where to write the scores: .parquet, .csv, .npy or .zarr",
+    )
     return parser

@@ -1,5 +1,6 @@
 """What to read, and what came of reading it."""
 
+import re
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,7 +8,14 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from scalekpca.data.rows import Rows
 from scalekpca.errors import SettingError
@@ -18,10 +26,23 @@ Name = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is in
 Names = Annotated[list[Name], BeforeValidator(lambda x: x if isinstance(x, list) else [x])]
 
 
+_TEXT_OPTIONS = {"key", "delimiter", "decimal", "encoding", "header", "skip_rows"}
+
+
+def _an_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError from None
+    return name
+
+
 class Input(Options):
     """A job's `input` section."""
 
-    path: str | None = Field(default=None, description="the path of a data file")
+    path: str | None = Field(
+        default=None, description="the path of a data file or folder, or a glob"
+    )
     example: Literal["digits", "circles", "swiss_roll"] | None = Field(
         default=None, description="'digits', 'circles' or 'swiss_roll'"
     )
@@ -33,6 +54,16 @@ class Input(Options):
     missing: Literal["error", "drop", "mean"] = Field(
         default="error", description="'error', 'drop' or 'mean'"
     )
+    key: Name | None = Field(default=None, description="the name of an array in the file")
+    delimiter: Annotated[str, Field(pattern=r"^([\t -~]|\\t|tab|whitespace)$")] | None = Field(
+        default=None, description="one character, 'tab' or 'whitespace'"
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description="'.' or ','")
+    encoding: Annotated[str, AfterValidator(_an_encoding)] | None = Field(
+        default=None, description="a text encoding, such as 'utf-8' or 'cp1250'"
+    )
+    header: bool | None = Field(default=None, description="true or false")
+    skip_rows: NonNegativeInt | None = Field(default=None, description="a number of lines")
 
     @model_validator(mode="after")
     def _one_source(self) -> Any:
@@ -42,9 +73,36 @@ class Input(Options):
             raise SettingError(("rows",), "applies only to the examples circles and swiss_roll.")
         return self
 
+    def for_path(self, path: str) -> "Input":
+        """For more rows, saved in the same way. The model knows which columns to take."""
+        return Input(path=path, missing=self.missing, **self.model_dump(include=_TEXT_OPTIONS))
+
     @property
-    def names_columns(self) -> bool:
-        return bool(self.columns or self.exclude or self.id or self.label)
+    def needs_table(self) -> bool:
+        """Whether even an array must be read column by column."""
+        return bool(
+            self.columns or self.exclude or self.id or self.label or self.missing != "error"
+        )
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a model remembers of its training table, so that new rows are read the same way."""
+
+    columns: list[str] | None = None
+    id: str | None = None
+    label: str | None = None
+    missing: str = "error"
+    fill: np.ndarray | None = None  # what stands in for each column's missing cells
+
+    @property
+    def has_names(self) -> bool:
+        return not all(re.fullmatch(r"column\d+", name) for name in self.columns or [])
+
+    @property
+    def is_part_of_array(self) -> bool:
+        """Whether the features were picked out of unnamed columns, as they must be again."""
+        return self.columns is not None and not self.has_names
 
 
 @dataclass(frozen=True)
@@ -54,13 +112,18 @@ class Dataset:
     rows: Rows
     n_input_rows: int  # dropped ones included
     is_table: bool = False
-    columns: list[str] | None = None  # of `rows`
+    is_point_cloud: bool = False
+    layout: Layout = field(default_factory=Layout)
     left_out: dict[str, str] = field(default_factory=dict)  # other columns, and why
-    fill: np.ndarray | None = None  # what stands in for each column's missing cells
     # Arrow batches with a row for each input row: whether it was kept, then its id and label.
     carried: Path | None = None
-    carried_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def carried_names(self) -> list[str]:
+        return [
+            name for name in dict.fromkeys([self.layout.id, self.layout.label]) if name is not None
+        ]
 
     def carried_batches(self) -> Generator[pa.RecordBatch, None, None]:
         with pa.OSFile(str(self.carried)) as file:

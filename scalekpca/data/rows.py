@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from scalekpca.errors import InputError
+from scalekpca.points import SparseRows, is_sparse
 from scalekpca.tiling import spans
 
 BLOCK_ROWS = 2048  # scaled and worked on at once, however long a task's span
@@ -25,7 +26,7 @@ class Scaling:
     scale: np.ndarray | None = None
 
     def __call__(self, block: np.ndarray) -> np.ndarray:
-        block = np.asarray(block, np.float64)
+        block = block.astype(np.float64, copy=False)
         if self.center is None:
             return block
         block = block - self.center
@@ -49,10 +50,6 @@ class FileArray:
         mapped = np.lib.format.open_memmap(path, mode="r")
         return cls(path.resolve(), mapped.shape, mapped.dtype, mapped.offset, np.isfortran(mapped))
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
     def __getitem__(self, index: Any) -> np.ndarray:
         mapped = np.memmap(
             self.path, self.dtype, "r", self.offset, self.shape, "F" if self.fortran else "C"
@@ -69,21 +66,22 @@ class Rows:
     stop: int
     scaling: Scaling = field(default_factory=Scaling)
     base: int = 0  # which row of the input `array` begins with
+    as_dense: bool = False  # read a sparse array as dense blocks
 
     @classmethod
-    def of(cls, array: Any) -> Self:
+    def of(cls, array: Any, name: str = "The input") -> Self:
         if is_dask(array) and any(map(math.isnan, array.shape)):
             array = array.copy().compute_chunk_sizes()
-        if array.ndim != 2:
+        if len(array.shape) != 2:
             raise InputError(
-                f"The input must have two dimensions, rows by features, but its shape is "
+                f"{name} must have two dimensions, rows by features, but its shape is "
                 f"{array.shape}. Reshape your data: reshape(-1, 1) for one feature, or "
                 "reshape(n_rows, -1)."
             )
         if 0 in array.shape:
-            raise InputError(f"The input is empty: its shape is {array.shape}.")
+            raise InputError(f"{name} is empty: its shape is {array.shape}.")
         if array.dtype.kind not in "biuf":
-            raise InputError(f"The input must hold real numbers, but its type is {array.dtype}.")
+            raise InputError(f"{name} must hold real numbers, but its type is {array.dtype}.")
         return cls(array, 0, int(array.shape[0]))
 
     def __len__(self) -> int:
@@ -95,18 +93,29 @@ class Rows:
 
     @property
     def nbytes(self) -> int:
+        if hasattr(self.array, "nnz"):
+            share = len(self) / self.array.shape[0]
+            return int(share * self.array.nnz * (self.array.dtype.itemsize + 4)) + 4 * len(self)
         return len(self) * self.n_features * self.array.dtype.itemsize
 
     @property
+    def is_sparse(self) -> bool:
+        return hasattr(self.array, "nnz") and not self.as_dense
+
+    @property
+    def width(self) -> int:
+        """The number of dense features that would cost as much memory and time as these do."""
+        return max(400, self.nbytes // (6 * len(self))) if self.is_sparse else self.n_features
+
+    @property
     def in_memory(self) -> bool:
-        return isinstance(self.array, np.ndarray)
+        return isinstance(self.array, np.ndarray) or is_sparse(self.array)
 
     @property
     def path(self) -> Path | None:
         """The local file or Zarr folder that whoever reads these rows must be able to see."""
-        if isinstance(self.array, FileArray):
-            return self.array.path
-        return getattr(getattr(self.array, "store", None), "root", None)
+        store = getattr(self.array, "store", None)
+        return getattr(self.array, "path", None) if store is None else getattr(store, "root", None)
 
     @property
     def chunk_rows(self) -> int:
@@ -138,10 +147,17 @@ class Rows:
     def scaled(self, scaling: Scaling) -> Self:
         return replace(self, scaling=scaling)
 
-    def read(self) -> np.ndarray:
+    def read(self) -> Any:
         """The rows as stored. Scale them a tile at a time, to keep float64 copies small."""
-        block = self.array[self.start - self.base : self.stop - self.base]
-        return np.asarray(_computed(block) if is_dask(block) else block)
+        block: Any = self.array[self.start - self.base : self.stop - self.base]
+        block = _computed(block) if is_dask(block) else block
+        if not is_sparse(block):
+            return np.asarray(block)
+        if self.as_dense:
+            return block.toarray()
+        block = SparseRows(block, copy=not block.has_canonical_format)
+        block.sum_duplicates()
+        return block
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Read the rows, and give them a block at a time, scaled."""
@@ -154,22 +170,35 @@ def is_dask(array: Any) -> bool:
     return hasattr(array, "__dask_graph__")
 
 
-def _computed(block: Any) -> np.ndarray:
+def _computed(block: Any) -> Any:
     """Compute a Dask array in this thread, unless its chunks live on a cluster."""
-    distributed = sys.modules.get("distributed")
-    if distributed and (futures := distributed.futures_of(block)):
-        return block.compute(scheduler=futures[0].client or distributed.get_client())
+    if "distributed" in sys.modules:
+        import distributed  # waits, if another thread is still importing it
+
+        if futures := distributed.futures_of(block):
+            return block.compute(scheduler=futures[0].client or distributed.get_client())
     return block.compute(scheduler="synchronous")
 
 
-def require_finite(block: np.ndarray, first_row: int) -> None:
+def require_finite(block: Any, first_row: int) -> None:
     """Refuse NaN, infinity and numbers whose squares overflow, naming the first such cell."""
-    if block.dtype.kind != "f" or -_LARGEST < float(block.min()) <= float(block.max()) < _LARGEST:
+    cells = block.data if is_sparse(block) else block
+    if (
+        cells.dtype.kind != "f"
+        or float(np.maximum(-cells.min(initial=0), cells.max(initial=0))) < _LARGEST
+    ):
         return
-    row, column = np.argwhere(~(np.abs(block, dtype=np.float64) < _LARGEST))[0]
-    value = float(block[row, column])
+    first = np.flatnonzero(~(np.abs(cells, dtype=np.float64) < _LARGEST))[0]
+    value = float(cells.flat[first])
+    if is_sparse(block):
+        row, column = np.searchsorted(block.indptr, first, "right") - 1, block.indices[first]
+    else:
+        row, column = np.unravel_index(first, block.shape)
     place = f"in row {first_row + row}, column {column} (counting from 0)"
     if math.isfinite(value):
         raise InputError(f"The input contains {value:g} {place}, too large to square. Rescale it.")
     name = "NaN" if math.isnan(value) else "infinity"
-    raise InputError(f"The input contains {name} {place}. Remove such rows, or fill the cells in.")
+    raise InputError(
+        f"The input contains {name} {place}. Remove such rows or fill the cells in. In a job, "
+        "input.missing does either for NaN."
+    )

@@ -1,50 +1,63 @@
 """Writing scores as they arrive, laid out like the input's rows."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalekpca.data.columns import to_numpy
+from scalekpca.data.cells import to_numpy
 from scalekpca.data.dataset import Dataset
-from scalekpca.errors import InputError
-from scalekpca.storage.codecs import CHECKED
+from scalekpca.storage.codecs import CHECKED, chunk_shape
+from scalekpca.storage.labels import read_label
 
 Format = Literal["zarr", "parquet", "csv", "npy"]
 Write = Callable[[np.ndarray, dict[str, pa.Array]], None]
 """Takes the next rows' scores, and their id and label columns."""
 
-_CHUNK_BYTES = 2**22
+_LABEL: dict[str, Any] = {"format": "scalekpca-embedding", "version": 1}
+_PARQUET_LABEL = {key.encode(): str(value).encode() for key, value in _LABEL.items()}
 _FORMULA, _PLAIN_NUMBER = r"^\s*[=+\-@]|^[\t\r]", r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-
-
-def output_bytes(n_rows: int, n_components: int, form: Format) -> int:
-    return n_rows * n_components * (21 if form == "csv" else 8)
 
 
 def score_names(count: int) -> list[str]:
     return [f"pc{index + 1}" for index in range(count)]
 
 
-def require_distinct_names(dataset: Dataset, count: int) -> None:
-    if clashes := set(dataset.carried_names) & set(score_names(count)):
-        raise InputError(f"The id or label {clashes.pop()!r} has a component's name. Rename it.")
+def is_embedding(path: Path) -> bool:
+    """Whether one of these writers wrote the file."""
+    import pyarrow.parquet
+
+    try:
+        if path.is_dir():
+            return read_label(path, _LABEL["format"]) is not None
+        with path.open("rb") as file:
+            start = file.readline(2**20)
+        if start.startswith(b"PAR1"):
+            return pyarrow.parquet.read_schema(path).metadata == _PARQUET_LABEL
+    except (OSError, ValueError):
+        return False
+    return bool(re.search(rb'^\x93NUMPY.{4}\{.shape.|"pc1"(,"pc\d+")*\n', start, re.DOTALL))
 
 
 @contextmanager
 def embedding_writer(
-    path: Path, form: Format, dataset: Dataset, count: int
+    path: Path, form: Format, dataset: Dataset, count: int, watch: Write | None = None
 ) -> Iterator[Callable[[np.ndarray], None]]:
     """A function to call with the scores of `dataset.rows`, block after block."""
-    with (
-        _WRITERS[form](path, (dataset.n_input_rows, count)) as write,
-        aligned(dataset, write) as put,
-    ):
-        yield put
+    with _WRITERS[form](path, (dataset.n_input_rows, count)) as write:
+
+        def write_and_show(scores: np.ndarray, carried: dict[str, pa.Array]) -> None:
+            write(scores, carried)
+            if watch:
+                watch(scores, carried)
+
+        with aligned(dataset, write_and_show) as put:
+            yield put
 
 
 @contextmanager
@@ -72,8 +85,10 @@ def aligned(dataset: Dataset, write: Write) -> Iterator[Callable[[np.ndarray], N
 @contextmanager
 def _npy(path: Path, shape: tuple[int, int]) -> Iterator[Write]:
     with path.open("wb") as file:
-        header = {"descr": np.dtype(float).str, "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(file, header)
+        # NumPy sorts these keys and readers take any order, so the order marks the file as ours.
+        header = repr({"shape": shape, "fortran_order": False, "descr": np.dtype(float).str})
+        file.write(np.lib.format.magic(1, 0) + (118).to_bytes(2, "little"))
+        file.write(f"{header:117}\n".encode())
         yield lambda scores, _: scores.tofile(file)
 
 
@@ -81,9 +96,9 @@ def _npy(path: Path, shape: tuple[int, int]) -> Iterator[Write]:
 def _zarr(path: Path, shape: tuple[int, int]) -> Iterator[Write]:
     import zarr
 
-    height = min(shape[0], max(1, _CHUNK_BYTES // (8 * shape[1])))
+    height, _ = chunks = chunk_shape(shape)
     array = zarr.create_array(
-        path, shape=shape, chunks=(height, shape[1]), dtype="float64", **CHECKED
+        path, shape=shape, chunks=chunks, dtype="float64", attributes=_LABEL, **CHECKED
     )
     blocks, written, received = [], 0, 0
 
@@ -130,7 +145,9 @@ def _parquet(path: Path, _: tuple[int, int]) -> AbstractContextManager[Write]:
 
     def open_writer(schema: pa.Schema) -> ParquetWriter:
         texts = [field.name for field in schema if field.type == pa.string()]
-        return ParquetWriter(path, schema, use_dictionary=texts)  # scores never repeat
+        # Scores neither repeat nor compress.
+        packing = {"use_dictionary": texts, "compression": dict.fromkeys(texts, "snappy")}
+        return ParquetWriter(path, schema.with_metadata(_PARQUET_LABEL), **packing)
 
     return _table(open_writer, lambda cells: cells)
 

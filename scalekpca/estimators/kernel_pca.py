@@ -1,37 +1,55 @@
 """KernelPCA, with scikit-learn's interface."""
 
 import warnings
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
+from scalekpca.data.columns import find_column
+from scalekpca.data.dataset import Layout
 from scalekpca.data.rows import Rows
-from scalekpca.errors import ScaleKPCAWarning, SettingError
-from scalekpca.estimators.inputs import as_dask, as_rows, is_lazy, lazy_values
+from scalekpca.errors import InputError, ScaleKPCAWarning, SettingError
+from scalekpca.estimators.inputs import (
+    as_dask,
+    as_rows,
+    column_names,
+    described,
+    is_lazy,
+    lazy_values,
+)
 from scalekpca.methods.fit import fit
+from scalekpca.methods.saved import Saved
 from scalekpca.methods.settings import Settings
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.session import Session, open_session
+from scalekpca.storage.labels import read_label
+from scalekpca.storage.model_store import FORMAT
+from scalekpca.storage.results import staged
 
 
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Kernel PCA for data whose kernel matrix, or whose rows, do not fit in memory.
 
-    `X` is a NumPy array or memmap, or a Zarr or Dask array. The last two give Dask arrays back.
+    `X` is an array, a memmap, a sparse matrix or a data frame. Zarr and Dask input is streamed,
+    and gives Dask arrays back.
 
     Parameters
     ----------
     n_components : int or None
         None keeps all that are not zero, which needs the whole kernel matrix in memory.
-    kernel : "linear", "poly", "rbf", "sigmoid" or "cosine"
+    kernel : "linear", "poly", "rbf", "sigmoid", "cosine", or a function of two rows
     gamma : float, "median", "scale" or None
         None is 1 / n_features. "median" is 1 / the median squared distance between rows, and
         "scale" is 1 / (n_features * X.var()). Both are computed after standardizing.
     degree, coef0 : float
         Of the poly kernel; `coef0` also of the sigmoid.
+    kernel_params : dict or None
+        Keyword arguments for a kernel function.
     standardize : bool
         Z-score each column with the training mean and deviation.
     method : "auto", "exact" or "nystrom"
@@ -69,10 +87,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self,
         n_components: int | None = None,
         *,
-        kernel: str = "linear",
+        kernel: str | Callable[..., float] = "linear",
         gamma: float | str | None = None,
         degree: float = 3,
         coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
         standardize: bool = False,
         method: str = "auto",
         eigen_solver: str = "auto",
@@ -89,6 +108,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
+        self.kernel_params = kernel_params
         self.standardize = standardize
         self.method = method
         self.eigen_solver = eigen_solver
@@ -101,21 +121,13 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.compute = compute
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        settings, rows = self._settings(), as_rows(X)
+        settings, rows = self._settings(), as_rows(X, self._room())
         with self._session() as session:
             model = fit(rows, settings, session, copy=not isinstance(X, np.memmap))
-        validate_data(self, X, skip_check_array=True)
-        self._model, self._lazy = model, is_lazy(X)
-        copied = model.method == "exact" and not self._lazy
-        self._training_rows = model.expansion.basis if copied else rows
-        self.n_landmarks_ = model.details.get("n_landmarks")
-        self.worst_rows_ = np.array(list(model.worst_rows), dtype=int)
-        self.n_features_in_ = rows.n_features
-        self.method_, self.gamma_, self.n_passes_ = model.method, model.gamma, model.n_passes
-        self.n_components_ = self._n_features_out = len(model.eigenvalues)
-        self.eigenvalues_ = model.eigenvalues
-        self.explained_variance_ = model.eigenvalues / max(model.n_samples - 1, 1)
-        self.residuals_, self.eigenvalue_error_ = model.residuals, model.eigenvalue_error
+        validate_data(self, described(X), skip_check_array=True)
+        copied = model.method == "exact" and not is_lazy(X)
+        saved = Saved(settings, model, Layout(column_names(X)))
+        self._adopt(saved, model.expansion.basis if copied else rows, is_lazy(X), by_name=False)
         for note in model.notes:
             warnings.warn(note, ScaleKPCAWarning, stacklevel=2)
         return self
@@ -123,29 +135,42 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the training scores: eigenvectors times root eigenvalues."""
         if self.fit(X)._model.eigenvectors is None:
-            return self._project(self._training_rows, self._lazy)
+            return self._project(self._rows(), self._lazy)
         return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
 
     def transform(self, X: Any) -> Any:
         """The scores of any rows, scaled and centred as the training rows were."""
         check_is_fitted(self)
-        rows = as_rows(X)
-        if hasattr(X, "columns"):
-            validate_data(self, X, reset=False, skip_check_array=True)
+        wanted, given = self._saved.layout.columns, column_names(X)
+        if self._by_name and wanted and given and self._saved.layout.has_names:
+            X = X[[given[find_column(name, given, "the model", "X")] for name in wanted]]
+        elif not self._by_name and (wanted or given):
+            validate_data(self, described(X), reset=False, skip_check_array=True)
+        rows = as_rows(X, self._room())
         self._model.require_same_features(rows)
         return self._project(rows, is_lazy(X))
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write the model as a Zarr group, for `scalekpca.load` and `scalekpca transform`."""
+        check_is_fitted(self)
+        path = Path(path).expanduser().resolve()
+        ours = {path.name} if read_label(path, FORMAT) else set()
+        if ours and not overwrite:
+            raise InputError(f"{path} already holds a model. Pass overwrite=True to replace it.")
+        with staged(path.parent, ours, overwrite) as staging:
+            self._saved.write(staging.claim(path.name))
 
     @property
     def eigenvectors_(self) -> Any:
         vectors, values = self._model.eigenvectors, self.eigenvalues_
         if vectors is None:
-            scores = self._project(self._training_rows, self._lazy)
+            scores = self._project(self._rows(), self._lazy)
             return scores / np.sqrt(np.where(values > 0, values, np.inf))
         return as_dask(vectors) if self._lazy else vectors
 
     @property
     def X_fit_(self) -> Any:
-        return as_dask(self._training_rows.array) if self._lazy else self._training_rows.array
+        return as_dask(self._rows().array) if self._lazy else self._rows().array
 
     @property
     def explained_variance_ratio_(self) -> np.ndarray:
@@ -155,6 +180,30 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 "trace is not a total of variances."
             )
         return ratio
+
+    def _adopt(self, saved: Saved, training_rows: Rows | None, lazy: bool, by_name: bool) -> None:
+        self._saved, self._training_rows, self._lazy, self._by_name = (
+            saved,
+            training_rows,
+            lazy,
+            by_name,
+        )
+        model = self._model = saved.model
+        if saved.layout.has_names and saved.layout.columns:
+            self.feature_names_in_ = np.array(saved.layout.columns, dtype=object)
+        self.n_features_in_ = model.expansion.basis.n_features
+        self.method_, self.gamma_, self.n_passes_ = model.method, model.gamma, model.n_passes
+        self.n_components_ = self._n_features_out = len(model.eigenvalues)
+        self.eigenvalues_ = model.eigenvalues
+        self.explained_variance_ = model.eigenvalues / max(model.n_samples - 1, 1)
+        self.residuals_, self.eigenvalue_error_ = model.residuals, model.eigenvalue_error
+        self.n_landmarks_ = model.details.get("n_landmarks")
+        self.worst_rows_ = np.array(list(model.worst_rows), dtype=int)
+
+    def _rows(self) -> Rows:
+        if self._training_rows is None:
+            raise AttributeError("A saved Nyström model holds no training rows or eigenvectors.")
+        return self._training_rows
 
     def _project(self, rows: Rows, lazily: bool) -> Any:
         with self._session(lazily) as session:
@@ -168,11 +217,35 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             values["random_state"] = check_random_state(self.random_state).randint(2**31)
         return Settings(**values)
 
+    def _compute(self) -> Compute:
+        if not isinstance(self.compute, Compute | None):
+            raise SettingError(("compute",), f"must be a scalekpca.Compute, not {self.compute!r}.")
+        return self.compute or Compute()
+
+    def _room(self) -> float:
+        """The memory that a copy of some rows may take."""
+        return self._compute().limit_bytes / 8
+
     def _session(self, lazily: bool = False) -> AbstractContextManager[Session]:
-        compute = Compute() if self.compute is None else self.compute
-        if not isinstance(compute, Compute):
-            raise SettingError(("compute",), f"must be a scalekpca.Compute, not {compute!r}.")
         # A lazy result runs wherever it is computed, so no cluster is started for it.
-        return open_session(
-            compute.model_copy(update={"scheduler": "threads"}) if lazily else compute
-        )
+        local = {"scheduler": "threads"} if lazily else {}
+        return open_session(self._compute().model_copy(update=local))
+
+
+def load(
+    path: str | Path,
+    *,
+    kernel: Callable[..., float] | None = None,
+    kernel_params: dict[str, Any] | None = None,
+    compute: Compute | None = None,
+) -> KernelPCA:
+    """A model that `save` or a job wrote. It takes a data frame's columns by name.
+
+    A model fitted with your own kernel function needs that `kernel` and its `kernel_params` again.
+    """
+    estimator = KernelPCA(compute=compute)
+    saved = Saved.read(Path(path).expanduser().resolve(), estimator._room(), kernel, kernel_params)
+    basis = saved.model.expansion.basis if saved.model.method == "exact" else None
+    lazy = basis is not None and is_lazy(basis.array)
+    estimator.set_params(**dict(saved.settings))._adopt(saved, basis, lazy, by_name=True)
+    return estimator

@@ -74,7 +74,10 @@ def _override(document: dict[Any, Any], text: str) -> tuple[str, ...]:
 
 
 def _anchor_paths(document: dict[Any, Any], folder: Path) -> None:
-    for name, key in _PATHS:
+    more = document.get("transform")
+    for name, key in _PATHS + [
+        ("transform", key) for key in (more if isinstance(more, dict) else ())
+    ]:
         section = document.get(name)
         value = section.get(key) if isinstance(section, dict) else None
         if section and value and type(value) in (str, int) and "://" not in str(value):

@@ -10,44 +10,76 @@ from typing import Any
 
 from scalekpca.data.columns import listed
 from scalekpca.data.dataset import Dataset
-from scalekpca.data.readers import open_input
-from scalekpca.data.writers import embedding_writer, output_bytes, require_distinct_names
-from scalekpca.errors import InputError, LimitError
+from scalekpca.data.writers import embedding_writer, is_embedding
+from scalekpca.errors import InputError
+from scalekpca.jobs.io import read, require_room
+from scalekpca.jobs.projecting import project, read_like
+from scalekpca.jobs.report import PlotSample, render_report
 from scalekpca.jobs.schema import Job
-from scalekpca.jobs.summary import summarize
+from scalekpca.jobs.summary import summarize, usage
+from scalekpca.methods.choice import choose_method
 from scalekpca.methods.fit import explain, fit
-from scalekpca.runtime.memory import format_size
+from scalekpca.methods.saved import Saved
 from scalekpca.runtime.session import Session, open_session
 from scalekpca.storage.results import SUMMARY, earlier_results, staged
-from scalekpca.storage.work_dir import free_bytes
 
 log = logging.getLogger("scalekpca")
+
+_MODEL, _REPORT = "model.zarr", "report.html"
 
 
 def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
     """Write the job's results, and return its summary."""
     started, folder = time.perf_counter(), Path(job.output.dir)
-    ours = earlier_results(folder)
-    if job.input.path and any(Path(job.input.path).is_relative_to(folder / name) for name in ours):
-        raise InputError(
-            f"The results would replace their own input. Name a folder other than {folder}."
-        )
+    ours = {name for name in earlier_results(folder) if _still_ours(folder / name)}
+    for source in filter(None, [job.input.path, *job.transform.values()]):
+        if folder == Path(source) or (folder.is_relative_to(source) and source.endswith(".zarr")):
+            raise InputError(
+                f"The results would lie inside their input, {source}. Name another folder."
+            )
+        if any(Path(source).is_relative_to(folder / name) for name in ours):
+            raise InputError(
+                f"The results would replace their own input, {source}. Name another folder."
+            )
+
     with staged(folder, ours, overwrite) as staging, opened(job) as (job, dataset, session):
-        form = job.output.format or "zarr"
-        embedding = staging.claim(f"embedding.{form}")
-        summary_file = staging.claim(SUMMARY)
-        count = min(job.model.n_components or len(dataset.rows), len(dataset.rows))
-        require_distinct_names(dataset, count)
-        _require_space(folder, output_bytes(dataset.n_input_rows, count, form))
+        rows, form = dataset.rows, job.output.format or "zarr"
+        names = [f"{name}.{form}" for name in ("embedding", *job.transform)]
+        embedding, *projected = map(staging.claim, names)
+        model_path, report, summary_path = map(staging.claim, [_MODEL, _REPORT, SUMMARY])
+        # Everything that can be refused is, before the long work starts.
+        others = {
+            path: read_like(job.input.for_path(path), dataset.layout, rows.n_features, session)
+            for path in job.transform.values()
+        }
+        count = min(job.model.n_components or len(rows), len(rows))
+        exact = choose_method(len(rows), job.model, job.compute).method == "exact"
+        model_bytes = (rows.nbytes + 8 * count * len(rows)) * exact
+        require_room(folder, [dataset, *others.values()], count, form, model_bytes)
         log.info("%s", "\n".join(describe(job, dataset, session)))
 
-        model = fit(dataset.rows, job.model, session)
-        with embedding_writer(embedding, form, dataset, len(model.eigenvalues)) as write:
-            model.stream_training_scores(dataset.rows, session, lambda _, scores: write(scores))
-        seconds = time.perf_counter() - started
-        summary = summarize(job, dataset, model, session, staging.names, seconds)
-        summary_file.write_text(json.dumps(summary, indent=2) + "\n")
+        model, sample = fit(rows, job.model, session), PlotSample(dataset)
+        with embedding_writer(
+            embedding, form, dataset, len(model.eigenvalues), sample.add
+        ) as write:
+            model.stream_training_scores(rows, session, lambda _, scores: write(scores))
+        Saved(job.model, model, dataset.layout).write(model_path)
+        summary = summarize(job, dataset, model, session, staging.names)
+        if (job.input.id or job.input.label) and form in ("npy", "zarr"):
+            summary["warnings"].append(f"A {form} output holds only scores, not the id and label.")
+        for source, path in zip(job.transform.values(), projected, strict=True):
+            summary["warnings"] += project(model, others[source], source, path, form, session)
+        del model
+
+        report.write_text(render_report(summary | usage(started), sample), encoding="utf-8")
+        summary |= usage(started)
+        summary_path.write_text(json.dumps(summary, indent=2) + "\n")
     return summary
+
+
+def _still_ours(path: Path) -> bool:
+    """Whether a file that an earlier run wrote has not since been replaced by the user's own."""
+    return path.name in (_MODEL, _REPORT, SUMMARY) or is_embedding(path)
 
 
 def plan_job(job: Job) -> list[str]:
@@ -58,8 +90,8 @@ def plan_job(job: Job) -> list[str]:
 @contextmanager
 def opened(job: Job) -> Iterator[tuple[Job, Dataset, Session]]:
     with open_session(job.compute, whole_process=True) as session:
-        session.resources().require("Any job", 40e6)
-        dataset = open_input(job.input, session.work_dir)
+        session.resources().require("Reading, writing and plotting", 110e6)
+        dataset = read(job.input, session)
         yield job.completed(dataset), dataset, session
 
 
@@ -67,8 +99,8 @@ def describe(job: Job, dataset: Dataset, session: Session) -> list[str]:
     """What will be done, or a LimitError if it cannot be."""
     rows, model = dataset.rows, job.model
     lines = {"Input": f"{len(rows):,} rows x {rows.n_features:,} features"}
-    if dataset.columns and not job.input.columns:
-        lines["Columns"] = listed(dataset.columns)
+    if dataset.layout.columns and not job.input.columns:
+        lines["Columns"] = listed(dataset.layout.columns)
     if dataset.left_out:
         lines["Left out"] = listed([f"{name} ({why})" for name, why in dataset.left_out.items()])
     gamma = "" if model.kernel in ("linear", "cosine") else f", gamma {model.gamma or '1/d'}"
@@ -78,11 +110,3 @@ def describe(job: Job, dataset: Dataset, session: Session) -> list[str]:
     )
     lines |= explain(rows, model, session)
     return [f"{name + ':':<11}{text}" for name, text in lines.items()]
-
-
-def _require_space(folder: Path, size: int) -> None:
-    if size > (free := free_bytes(folder)):
-        raise LimitError(
-            f"The results need {format_size(size)} of disk, but {folder} has {format_size(free)} "
-            "free. Make room, or name another output."
-        )

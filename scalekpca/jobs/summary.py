@@ -1,5 +1,6 @@
 """The contents of summary.json. See docs/formats.md."""
 
+import time
 from typing import Any
 
 from scalekpca import __version__
@@ -12,12 +13,12 @@ from scalekpca.storage.results import SUMMARY_FORMAT
 
 
 def summarize(
-    job: Job, dataset: Dataset, model: Model, session: Session, files: list[str], seconds: float
+    job: Job, dataset: Dataset, model: Model, session: Session, files: list[str]
 ) -> dict[str, Any]:
     ratio = model.explained_variance_ratio
     resolved = job.model_dump(mode="json")
     resolved["compute"] |= {
-        "memory_limit": job.compute.memory_limit or session.memory_limit,
+        "memory_limit": job.compute.memory_limit or job.compute.limit_bytes,
         "scheduler": job.compute.scheduler or "threads",
         "n_workers": session.executor.n_threads,
     }
@@ -28,7 +29,7 @@ def summarize(
         "n_samples": model.n_samples,
         "n_dropped": dataset.n_input_rows - model.n_samples,
         "n_features": dataset.rows.n_features,
-        "columns": dataset.columns,
+        "columns": dataset.layout.columns,
         "columns_left_out": dataset.left_out,
         "method": model.method,
         **model.details,
@@ -46,8 +47,10 @@ def summarize(
         ],
         "n_passes": model.n_passes,
         "warnings": [*dataset.notes, *model.notes],
-        "seconds": round(seconds, 3),
-        "peak_memory_bytes": peak_memory(),
         "files": files,
         "job": resolved,
     }
+
+
+def usage(started: float) -> dict[str, float]:
+    return {"seconds": round(time.perf_counter() - started, 3), "peak_memory_bytes": peak_memory()}

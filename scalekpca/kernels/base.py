@@ -1,10 +1,12 @@
 """What the sweep needs from a kernel."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from scalekpca.points import is_sparse
 
 
 class Kernel(ABC):
@@ -49,17 +51,33 @@ class Kernel(ABC):
         return out
 
 
-def squared_norms(rows: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", rows, rows)
+class _SparseFactor(NamedTuple):
+    rows: Any
+    columns: np.ndarray
 
 
-def augmented(
-    rows: np.ndarray, factor: float, columns: list[np.ndarray | float], dtype: DTypeLike
-) -> np.ndarray:
-    """`factor * rows` with extra columns, which let one matmul add terms as well."""
-    width = rows.shape[1]
+def factor(
+    rows: Any, scale: float | np.ndarray, columns: list[np.ndarray | float], dtype: DTypeLike
+) -> Any:
+    """`scale * rows` with extra columns, which let one matmul add terms as well.
+
+    It is always a copy, since BLAS takes a slower path for X @ X.T on one buffer.
+    """
+    width = 0 if is_sparse(rows) else rows.shape[1]
     matrix = np.empty((len(rows), width + len(columns)), dtype)
-    np.multiply(rows, factor, out=matrix[:, :width], casting="same_kind")
     for index, column in enumerate(columns, width):
         matrix[:, index] = column
+    if is_sparse(rows):
+        return _SparseFactor(rows.multiply(scale).tocsr().astype(dtype), matrix)
+    np.multiply(rows, scale, out=matrix[:, :width], casting="same_kind")
     return matrix
+
+
+def product(left: Any, right: Any, out: np.ndarray) -> None:
+    """Write `left @ right.T` of two factors into `out`."""
+    if isinstance(left, _SparseFactor):
+        (left.rows @ right.rows.T).toarray(out=out)
+        if left.columns.size:
+            out += left.columns @ right.columns.T
+    else:
+        np.matmul(left, right.T, out=out)

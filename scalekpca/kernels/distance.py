@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.spatial.distance import cdist
 
-from scalekpca.kernels.base import Kernel, augmented, squared_norms
+from scalekpca.kernels.base import Kernel, factor, product
 from scalekpca.kernels.exp2 import exp2_minus
+from scalekpca.points import squared_distances, squared_norms
 
 # |x|^2 + |y|^2 - 2 x.y cancels when both rows are far from the origin. Beyond this exponent,
 # distances are taken from differences.
@@ -20,6 +20,7 @@ class _Operand(NamedTuple):
     matrix: np.ndarray
     far: np.ndarray
     far_rows: np.ndarray
+    largest: float  # exponent
 
 
 @dataclass(frozen=True)
@@ -49,22 +50,22 @@ class RBF(Kernel):
     def _operand(self, rows: np.ndarray, dtype: DTypeLike, order: int) -> _Operand:
         exponents = self._rate * squared_norms(rows)
         columns: list[np.ndarray | float] = [-exponents, 1.0]
-        matrix = augmented(rows, math.sqrt(2 * self._rate), columns[::order], dtype)
+        matrix = factor(rows, math.sqrt(2 * self._rate), columns[::order], dtype)
         far = np.flatnonzero(exponents > _FAR)
-        return _Operand(matrix, far, rows[far])
+        return _Operand(matrix, far, rows[far], exponents.max(initial=0))
 
     def fill(self, left: _Operand, right: _Operand, out: np.ndarray) -> None:
-        np.matmul(left.matrix, right.matrix.T, out=out)
+        product(left.matrix, right.matrix, out)
         if left.far.size and right.far.size:
             self._mend_far_pairs(left, right, out)
         exp2_minus(out, self.offset)
 
     def _mend_far_pairs(self, left: _Operand, right: _Operand, out: np.ndarray) -> None:
-        largest = -left.matrix[left.far, -2].min() - right.matrix[right.far, -1].min()
-        rounding = left.matrix.shape[1] * np.finfo(out.dtype).eps * largest
+        terms = left.far_rows.shape[1] + 2
+        rounding = terms * float(np.finfo(out.dtype).eps) * (left.largest + right.largest)
         vanishing = out[left.far][:, right.far] < -64 - rounding
         rows, columns = ~vanishing.all(axis=1), ~vanishing.all(axis=0)
-        distances = cdist(left.far_rows[rows], right.far_rows[columns], "sqeuclidean")
+        distances = squared_distances(left.far_rows[rows], right.far_rows[columns])
         out[np.ix_(left.far[rows], right.far[columns])] = -self._rate * distances
 
     def diagonal(self, rows: np.ndarray) -> np.ndarray:

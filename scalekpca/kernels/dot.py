@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scalekpca.kernels.base import Kernel, augmented, squared_norms
+from scalekpca.kernels.base import Kernel, factor, product
+from scalekpca.points import squared_norms
 
 
 @dataclass(frozen=True)
@@ -18,10 +19,10 @@ class Linear(Kernel):
         return True
 
     def left(self, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
-        return rows.astype(dtype)  # always a copy: BLAS treats X @ X.T on one buffer differently
+        return factor(rows, 1, [], dtype)
 
     def fill(self, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-        np.matmul(left, right.T, out=out)
+        product(left, right, out)
 
     def diagonal(self, rows: np.ndarray) -> np.ndarray:
         return squared_norms(rows)
@@ -36,10 +37,10 @@ class Cosine(Kernel):
 
     def left(self, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
         norms = np.sqrt(squared_norms(rows))
-        return (rows / np.where(norms > 0, norms, 1)[:, None]).astype(dtype, copy=False)
+        return factor(rows, 1 / np.where(norms > 0, norms, 1)[:, None], [], dtype)
 
     def fill(self, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-        np.matmul(left, right.T, out=out)
+        product(left, right, out)
 
     def diagonal(self, rows: np.ndarray) -> np.ndarray:
         return (squared_norms(rows) > 0).astype(float)
@@ -57,13 +58,13 @@ class _OfAffineDot(Kernel):
         """Apply the function in place."""
 
     def left(self, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
-        return augmented(rows, self.gamma**0.5, [1.0], dtype)
+        return factor(rows, self.gamma**0.5, [1.0], dtype)
 
     def right(self, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
-        return augmented(rows, self.gamma**0.5, [self.coef0], dtype)
+        return factor(rows, self.gamma**0.5, [self.coef0], dtype)
 
     def fill(self, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-        np.matmul(left, right.T, out=out)
+        product(left, right, out)
         self._apply(out)
 
     def diagonal(self, rows: np.ndarray) -> np.ndarray:

@@ -1,12 +1,14 @@
 """Kernel PCA on the whole kernel matrix."""
 
 import hashlib
+import uuid
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from scalekpca.data.rows import Rows
-from scalekpca.kernels import Kernel
+from scalekpca.kernels import Kernel, Pairwise
 from scalekpca.methods.model import Model, leading_entries
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.rounding import Rounding, measure_rounding
@@ -108,6 +110,7 @@ def _model(
         method="exact",
         n_samples=len(rows),
         gamma=problem.gamma,
+        extent=problem.extent,
         expansion=Expansion(
             problem.kernel, rows.scaling, rows, weights, row_means @ weights, reach
         ),
@@ -144,15 +147,28 @@ def _prepare_store(problem: Problem, plan: ExactPlan, session: Session) -> Kerne
     rows, path = problem.rows, session.work_dir.claim_kernel_path()
     identity = hashlib.sha256(repr((problem.kernel, rows.n_features)).encode())
     if session.work_dir.named:
-        session.stream("Reading", _scaled, rows, (), lambda _, block: identity.update(block.data))
+        if isinstance(problem.kernel, Pairwise):  # a function's behaviour cannot be fingerprinted
+            identity.update(uuid.uuid4().bytes)
+        session.stream("Reading", _digests, rows, (), lambda _, digests: identity.update(digests))
     lift = session.collect("Reading", _lift, rows, problem.kernel, problem.shift)
     store = KernelStore.prepare(path, lift, plan.tile, plan.precision, identity.hexdigest())
     session.executor.require_visible(path)
     return store
 
 
-def _scaled(rows: Rows) -> np.ndarray:
-    return np.ascontiguousarray(rows.scaling(rows.read()))
+def _scaled(rows: Rows) -> Any:
+    return rows.scaling(rows.read())
+
+
+def _digests(rows: Rows) -> bytes:
+    """Of each row in turn, so that their sequence does not depend on the spans."""
+    block = _scaled(rows)
+    if not rows.is_sparse:
+        return block.tobytes()
+    cells = np.column_stack([block.indices, block.data])
+    return b"".join(
+        hashlib.sha256(row.tobytes()).digest() for row in np.split(cells, block.indptr[1:-1])
+    )
 
 
 def _diagonal(rows: Rows, kernel: Kernel) -> np.ndarray:

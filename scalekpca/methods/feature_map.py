@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg.lapack import dpstrf, dtrtri
 
 from scalekpca.kernels import Kernel
-from scalekpca.kernels.base import squared_norms
+from scalekpca.points import squared_norms, stack
 from scalekpca.runtime.executor import blas_threads
 
 _DEPENDENT = 1e-11  # a landmark that adds less than this share of its own size is left out
@@ -27,7 +27,7 @@ class FeatureMap:
 
     @classmethod
     def at(cls, kernel: Kernel, origin: np.ndarray) -> "FeatureMap":
-        return cls(kernel, origin[None], np.empty((1, 0)), np.empty(0))
+        return cls(kernel, origin, np.empty((1, 0)), np.empty(0))
 
     @property
     def rank(self) -> int:
@@ -39,7 +39,7 @@ class FeatureMap:
     def gram(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The kernel of two sets of points, measured from the origin."""
         origin = self.basis[:1]
-        tile = self.kernel.tile(a, np.vstack([origin, b]))
+        tile = self.kernel.tile(a, stack([origin, b]))
         from_origin = self.kernel.tile(origin, b) - self.kernel.diagonal(origin)
         return tile[:, 1:] - tile[:, :1] - from_origin
 
@@ -74,7 +74,7 @@ class FeatureMap:
         old = -self.whitening @ (known[chosen].T @ inverse)
         old[0] -= inverse.sum(axis=0)
         whitening = np.block([[self.whitening, old], [np.zeros((rank, self.rank)), inverse]])
-        basis = np.vstack([self.basis, candidates[chosen]])
+        basis = stack([self.basis, candidates[chosen]])
         offset = self.kernel.tile(basis[:1], basis)[0] @ whitening
         return FeatureMap(self.kernel, basis, whitening, offset)
 

@@ -15,11 +15,13 @@ from scalekpca.methods.settings import Settings
 from scalekpca.runtime.planner import Planner
 from scalekpca.runtime.session import Session
 
+_DENSE_UP_TO = 400
 _LOADED_SHARE = 0.2  # of the memory, for input that would otherwise be read again and again
 
 
 def fit(rows: Rows, settings: Settings, session: Session, copy: bool = False) -> Model:
     """With `copy`, an exact model keeps its own copy of rows in memory, if there is room."""
+    rows = _in_blocks(rows, settings)
     choice = choose_method(len(rows), settings, session.compute)
     notes = choice.notes
     if (settings.n_components or 0) > len(rows):
@@ -45,11 +47,17 @@ def fit(rows: Rows, settings: Settings, session: Session, copy: bool = False) ->
                 model = _exact(rows, settings, session, copy)
             except LimitError as refusal:
                 raise ConvergenceError(f"{failure} {refusal}") from None
+    if not model.eigenvalues.any() and not model.notes:
+        notes += (
+            "Every component is zero: the kernel cannot tell these rows apart. Standardize them, "
+            "or change gamma.",
+        )
     return replace(model, notes=notes + model.notes)
 
 
 def explain(rows: Rows, settings: Settings, session: Session) -> dict[str, str]:
     """What `fit` would do, or the error with which it would refuse."""
+    rows = _in_blocks(rows, settings)
     choice = choose_method(len(rows), settings, session.compute)
     if choice.method == "exact":
         return planner_for(rows, settings, session).explain(settings.tolerance(len(rows)))
@@ -65,6 +73,11 @@ def planner_for(rows: Rows, settings: Settings, session: Session) -> Planner:
     count = min(settings.n_components or len(rows), len(rows))
     positive = build_kernel(settings, gamma=1.0).positive
     return Planner(rows, count, settings.eigen_solver, positive, session, session.resources())
+
+
+def _in_blocks(rows: Rows, settings: Settings) -> Rows:
+    """Narrow sparse rows are faster as dense blocks, and standardized ones are dense."""
+    return replace(rows, as_dense=settings.standardize or rows.n_features <= _DENSE_UP_TO)
 
 
 def _exact(rows: Rows, settings: Settings, session: Session, copy: bool) -> Model:

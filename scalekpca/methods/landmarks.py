@@ -3,9 +3,10 @@
 import numpy as np
 import scipy.sparse
 
-from scalekpca.kernels.base import augmented, squared_norms
+from scalekpca.kernels.base import factor
 from scalekpca.methods.feature_map import FeatureMap, remainder
 from scalekpca.methods.sampling import Sample
+from scalekpca.points import squared_norms
 from scalekpca.tiling import spans
 
 _LLOYD_STEPS = 3
@@ -70,12 +71,11 @@ def _lloyd(sample: Sample, centers: np.ndarray) -> np.ndarray:
     middle = np.median(centers, axis=0)
     unit = 1 / (np.median(np.abs(centers - middle).max(axis=1)) or 1)
     blocks = [
-        augmented(points[span] - middle, unit, [1.0], np.float32)
-        for span in spans(len(points), 1024)
+        factor(points[span] - middle, unit, [1.0], np.float32) for span in spans(len(points), 1024)
     ]
     for _ in range(_LLOYD_STEPS):
         scaled = (centers - middle) * unit
-        closeness = augmented(scaled, 1, [-squared_norms(scaled) / 2], np.float32).T
+        closeness = factor(scaled, 1, [-squared_norms(scaled) / 2], np.float32).T
         nearest = np.concatenate([(block @ closeness).argmax(axis=1) for block in blocks])
         members = scipy.sparse.csr_array((weights, (nearest, np.arange(len(points)))))
         mass = members.sum(axis=1)

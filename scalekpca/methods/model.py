@@ -8,6 +8,7 @@ import numpy as np
 
 from scalekpca.data.rows import Rows
 from scalekpca.errors import InputError
+from scalekpca.methods.extent import Extent
 from scalekpca.operators.expansion import Expansion
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
@@ -18,6 +19,7 @@ class Model:
     method: str
     n_samples: int
     gamma: float
+    extent: Extent  # of the training rows
     expansion: Expansion  # gives the scores of any rows
     eigenvalues: np.ndarray
     eigenvalue_error: np.ndarray  # relative

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial.distance import pdist
 
 from scalekpca.data.rows import Rows, Scaling
-from scalekpca.kernels import RBF, Cosine, Kernel, Linear, Polynomial, Sigmoid
+from scalekpca.kernels import RBF, Cosine, Kernel, Linear, Pairwise, Polynomial, Sigmoid
+from scalekpca.methods.extent import Extent
 from scalekpca.methods.settings import Settings
 from scalekpca.methods.survey import survey
+from scalekpca.points import distinct_distances, typical_row
 from scalekpca.runtime.session import Session
 
 
@@ -20,6 +21,7 @@ class Problem:
     shift: np.ndarray  # taken from the scaled rows, where centring makes that harmless
     sample: np.ndarray  # scaled rows, drawn uniformly
     constant: bool
+    extent: Extent
     notes: tuple[str, ...]
 
 
@@ -35,9 +37,8 @@ def pose(rows: Rows, settings: Settings, rng: np.random.Generator, session: Sess
     sample = scaling(seen.sample)
     distances = np.empty(0)
     if settings.kernel == "rbf":
-        affordable = int(np.sqrt(2e8 / rows.n_features)) if settings.gamma == "median" else 128
-        distances = pdist(sample[: max(affordable, 128)], "sqeuclidean")
-        distances = distances[distances > 0]
+        affordable = int(np.sqrt(2e8 / rows.width)) if settings.gamma == "median" else 128
+        distances = distinct_distances(sample[: max(affordable, 128)])
     gamma = _gamma(settings, mean, variance, distances)
     kernel = build_kernel(settings, gamma)
 
@@ -55,15 +56,26 @@ def pose(rows: Rows, settings: Settings, rng: np.random.Generator, session: Sess
             )
 
     shift = np.zeros(rows.n_features)
-    if kernel.shift_invariant:  # by the median, since one outlier ruins a mean
-        center = np.median(seen.sample[:255], axis=0)
+    if (
+        kernel.shift_invariant and not rows.is_sparse
+    ):  # by the median, since one outlier ruins a mean
+        center = typical_row(seen.sample)[0]
         shift, scaling = scaling(center), replace(scaling, center=center)
     return Problem(
-        rows.scaled(scaling), kernel, gamma, shift, scaling(seen.sample), constant, tuple(notes)
+        rows.scaled(scaling),
+        kernel,
+        gamma,
+        shift,
+        scaling(seen.sample),
+        constant,
+        Extent.of(seen),
+        tuple(notes),
     )
 
 
 def build_kernel(settings: Settings, gamma: float) -> Kernel:
+    if callable(settings.kernel):
+        return Pairwise(settings.kernel, settings.kernel_params or {})
     return {
         "linear": Linear(),
         "cosine": Cosine(),

@@ -8,10 +8,10 @@ from scalekpca.centering import center_sample
 from scalekpca.data.rows import Rows
 from scalekpca.errors import InputError
 from scalekpca.kernels import Kernel
-from scalekpca.kernels.base import squared_norms
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.sampling import Sample, draw_pool
 from scalekpca.operators.sweep import require_finite_kernel
+from scalekpca.points import squared_norms
 from scalekpca.runtime.planner import Precision
 from scalekpca.runtime.session import Session
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from scalekpca.data.rows import Rows
 from scalekpca.methods.survey import within
+from scalekpca.points import stack
 from scalekpca.runtime.session import Session
 
 Score = Callable[[np.ndarray], np.ndarray]
@@ -66,21 +67,19 @@ def draw_pool(
 
 
 def take(rows: Rows, indices: np.ndarray, session: Session) -> np.ndarray:
-    """The scaled rows at these indices."""
-    if rows.in_memory:
+    """The scaled rows at these ascending indices."""
+    if isinstance(rows.array, np.ndarray):
         return _take_part(rows, indices)
-    points = np.empty((len(indices), rows.n_features))
-
-    def place(span: slice, part: np.ndarray) -> None:
-        points[within(indices, span)] = part
-
-    session.stream("Sampling", _take_part, rows, (indices,), place)
-    return points
+    parts: list[np.ndarray] = []
+    session.stream("Sampling", _take_part, rows, (indices,), lambda _, part: parts.append(part))
+    return stack(parts)
 
 
 def _take_part(rows: Rows, indices: np.ndarray) -> np.ndarray:
     wanted = indices[within(indices, rows)] - rows.start
-    return rows.scaling(rows.read()[wanted] if wanted.size else np.empty((0, rows.n_features)))
+    if not wanted.size and not rows.is_sparse:
+        return np.empty((0, rows.n_features))
+    return rows.scaling(rows.read()[wanted])
 
 
 def _score_part(

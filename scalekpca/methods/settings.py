@@ -1,6 +1,7 @@
 """What to fit: the model parameters of the estimator and of a job's `model` section."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import (
@@ -32,14 +33,18 @@ Points = Annotated[
 
 class Settings(Options):
     n_components: PositiveInt | None = Field(default=None, description="a whole number, at least 1")
-    kernel: Literal["linear", "poly", "rbf", "sigmoid", "cosine"] = Field(
-        default="linear", description="'linear', 'poly', 'rbf', 'sigmoid' or 'cosine'"
+    kernel: Literal["linear", "poly", "rbf", "sigmoid", "cosine"] | Callable[..., Any] = Field(
+        default="linear",
+        description="'linear', 'poly', 'rbf', 'sigmoid' or 'cosine', or in Python a function",
     )
     gamma: PositiveFloat | Literal["median", "scale"] | None = Field(
         default=None, description="a positive number, 'median' or 'scale'"
     )
     degree: PositiveFloat = Field(default=3, description="a positive number")
     coef0: float = Field(default=1, description="a number")
+    kernel_params: dict[str, Any] | None = Field(
+        default=None, description="a dict of keyword arguments for a kernel function"
+    )
     standardize: bool = Field(default=False, description="true or false")
     method: Literal["auto", "exact", "nystrom"] = Field(
         default="auto", description="'auto', 'exact' or 'nystrom'"

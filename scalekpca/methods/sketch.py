@@ -11,6 +11,7 @@ from scalekpca.methods.landmarks import LandmarkFit
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.sampling import Pool, Sample, draw_pool
 from scalekpca.operators.expansion import Expansion
+from scalekpca.points import typical_row
 from scalekpca.runtime.session import Session
 
 _HELD_OUT = 0.3  # of the pool, to judge landmarks by rows that did not shape them
@@ -111,7 +112,8 @@ def sketch(
     elif rule == "kmeans":
         fit.add_kmeans(count)
     else:
-        if rule == "auto":  # centres serve the bulk of the rows best; pivots find what they miss
+        # Centres serve the bulk of the rows best, and pivots find what they miss.
+        if rule == "auto" and not problem.rows.is_sparse:  # centres of sparse rows are dense
             fit.add_kmeans(max(1, 3 * count // 4))
         fit.add_pivots(count)
 
@@ -126,7 +128,7 @@ def sketch(
 
 
 def _origin(problem: Problem) -> FeatureMap:
-    return FeatureMap.at(problem.kernel, np.median(problem.sample[:255], axis=0))
+    return FeatureMap.at(problem.kernel, typical_row(problem.sample))
 
 
 def _largest_eigenvalue(matrix: np.ndarray, rng: np.random.Generator) -> float:

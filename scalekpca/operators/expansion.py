@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scalekpca.data.rows import Rows, Scaling, require_finite
+from scalekpca.data.rows import BLOCK_ROWS, Rows, Scaling, require_finite
 from scalekpca.kernels import Kernel
-from scalekpca.kernels.base import squared_norms
 from scalekpca.operators.sweep import require_finite_kernel
 from scalekpca.operators.tiles import TileSource, multiply
+from scalekpca.points import SparseRows, is_sparse, squared_norms
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
 
@@ -26,6 +26,7 @@ class Expansion:
     weights: np.ndarray
     offset: np.ndarray
     float32_reach: float = 0.0  # the largest squared norm for which float32 is known to suffice
+    fill: np.ndarray | None = None  # what stands in for NaN in each column
 
     @property
     def width(self) -> int:
@@ -39,17 +40,21 @@ class Expansion:
     def apply(self, rows: Rows) -> np.ndarray:
         """The values for unscaled rows that fit in memory."""
         raw = rows.read()
+        if self.fill is not None and not is_sparse(raw):
+            raw = np.where(np.isnan(raw), self.fill, raw)
         require_finite(raw, rows.start)
+        raw = SparseRows(raw) if self.basis.is_sparse else raw
+        alike = Rows(raw, 0, len(rows), as_dense=not self.basis.is_sparse)
         values = np.empty((len(rows), self.width))
-        for span, points in rows.holding(raw).scaled(self.scaling).blocks():
-            values[span] = self.values(points)
+        for span in spans(len(rows), BLOCK_ROWS):
+            values[span] = self.values(self.scaling(alike.part(span).read()))
         require_finite_kernel(values)
         return values
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """The values for scaled rows."""
         values = np.empty((len(points), self.width))
-        panel = max(512, _BASIS_BYTES // (8 * (points.shape[1] + self.width)))
+        panel = max(512, _BASIS_BYTES // (8 * (self.basis.width + self.width)))
         for source, chosen in self.by_precision(points):
             rows = Rows.of(points[chosen])
             part = np.tile(-self.offset, (len(rows), 1))

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from distributed import Client, Future, LocalCluster
@@ -109,6 +110,7 @@ def _connect(scheduler: str | Client, n_workers: int, stack: ExitStack) -> Clien
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
+            local_directory=stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)),
             silence_logs=logging.ERROR,
         )
         stack.callback(target.close)

@@ -8,6 +8,7 @@ from dask.utils import parse_bytes
 from pydantic import AfterValidator, Field, PositiveInt
 
 from scalekpca.options import Options
+from scalekpca.runtime.memory import machine_memory
 
 
 def _a_size(size: float | str) -> float | str:
@@ -70,3 +71,7 @@ class Compute(Options):
         default="auto", description="'auto', 'float32' or 'float64'"
     )
     progress: bool | None = Field(default=None, description="true or false")
+
+    @property
+    def limit_bytes(self) -> int:
+        return parse_bytes(self.memory_limit) if self.memory_limit else machine_memory() // 2

@@ -34,7 +34,7 @@ class NystromPlan:
 
     def memory(self, resources: Resources) -> tuple[float, float]:
         """Peak bytes of arrays for the sample, and for each worker's tasks."""
-        n, d = len(self.rows), self.rows.n_features
+        n, d = len(self.rows), self.rows.width
         landmarks = min(self.landmarks, n)
         sample = sample_bytes(min(n, 3 * self.sample_size // 2), d, landmarks)
         block = 8 * min(n, BLOCK_ROWS) * (2 * d + 3 * self.rank)
@@ -64,7 +64,7 @@ class NystromPlan:
             )
 
     def explain(self, resources: Resources) -> dict[str, str]:
-        d = self.rows.n_features
+        d = self.rows.width
         per_row = self.landmarks * (entry_seconds(d, self.rank) + 2 * entry_seconds(d, self.count))
         per_row += (self.probes + 4 * self.count + 80) * entry_seconds(d, 32) + 5e-8 * d
         seconds = len(self.rows) * per_row + 1e-10 * self.sample_size * self.landmarks**2

@@ -196,7 +196,7 @@ class Planner:
 
     def _plans(self, precision: Precision, storage: Storage) -> Iterator[ExactPlan]:
         """Plans from the fastest to the leanest."""
-        n, d, count, solver = len(self.rows), self.rows.n_features, self.count, self.solver
+        n, d, count, solver = len(self.rows), self.rows.width, self.count, self.solver
         block = block_width(count)
         if solver == "auto":
             solver = "dense" if n <= 300 or 8 * count >= n else "block"

@@ -94,8 +94,8 @@ class Resources:
     def rows_per_task(self, rows: Rows, width: int, work: int) -> int:
         """Rows for a task that holds `width` numbers and computes `work` kernel values for each."""
         room = min(_TASK_BYTES, self.worker_memory // (8 * self.threads_per_worker))
-        by_memory = room // (8 * (rows.n_features + RESULTS_PER_THREAD * width + 2))
-        row_seconds = work * entry_seconds(rows.n_features, width) + 3e-9 * rows.n_features
+        by_memory = room // (8 * (rows.width + RESULTS_PER_THREAD * width + 2))
+        row_seconds = work * entry_seconds(rows.width, width) + 3e-9 * rows.width
         n_tasks = max(1, min(2 * self.n_threads, int(len(rows) * row_seconds / 0.005)))
         by_time = max(1024, int(TASK_SECONDS / row_seconds))
         return max(64, min(_TASK_ROWS, by_memory, by_time, -(-len(rows) // n_tasks)))

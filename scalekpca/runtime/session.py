@@ -3,17 +3,16 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 from dask.system import CPU_COUNT
-from dask.utils import parse_bytes
 
 from scalekpca.data.rows import Rows
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.executor import Executor, Threads, blas_threads
-from scalekpca.runtime.memory import machine_memory, resident_memory
+from scalekpca.runtime.memory import resident_memory
 from scalekpca.runtime.resources import Resources
 from scalekpca.storage.work_dir import WorkDir
 
@@ -25,18 +24,17 @@ class Session:
     compute: Compute
     executor: Executor
     work_dir: WorkDir
-    memory_limit: int
     whole_process: bool  # whether the limit covers what the process holds already
 
     def resources(self) -> Resources:
         """What is left to plan with now."""
         executor = self.executor
-        worker_limit = self.memory_limit
+        worker_limit = self.compute.limit_bytes
         if executor.worker_memory:  # Dask starts spilling at 60% of a worker's own limit
             own_share = executor.worker_memory // 2
             worker_limit = min(worker_limit, own_share) if self.compute.memory_limit else own_share
         return Resources(
-            limit=self.memory_limit,
+            limit=self.compute.limit_bytes,
             held=resident_memory() if self.whole_process else 0,
             worker_limit=None if executor.in_process else worker_limit,
             n_threads=executor.n_threads,
@@ -73,6 +71,8 @@ class Session:
 
     def load(self, rows: Rows) -> Rows:
         """The same rows, held in memory."""
+        if hasattr(rows.array, "nnz"):
+            return rows.holding(replace(rows, as_dense=False).read())
         array = np.empty((len(rows), rows.n_features), rows.array.dtype)
         self.stream("Reading", Rows.read, rows, (), array.__setitem__)
         return rows.holding(array)
@@ -80,14 +80,13 @@ class Session:
 
 @contextmanager
 def open_session(compute: Compute, whole_process: bool = False) -> Iterator[Session]:
-    limit = parse_bytes(compute.memory_limit) if compute.memory_limit else machine_memory() // 2
     with ExitStack() as stack:
         work_dir = stack.enter_context(closing(WorkDir(compute.work_dir)))
         executor = stack.enter_context(closing(_start_executor(compute)))
         if compute.n_workers:
             stack.enter_context(blas_threads(min(compute.n_workers, CPU_COUNT)))
         stack.enter_context(np.errstate(over="ignore", invalid="ignore"))  # as in tasks
-        yield Session(compute, executor, work_dir, limit, whole_process)
+        yield Session(compute, executor, work_dir, whole_process)
 
 
 def _start_executor(compute: Compute) -> Executor:
@@ -100,7 +99,9 @@ def _start_executor(compute: Compute) -> Executor:
 
 
 def _active_client() -> Any:
-    if distributed := sys.modules.get("distributed"):
+    if "distributed" in sys.modules:
+        import distributed
+
         with suppress(ValueError):
             distributed.get_worker()
             return None  # inside a task, as in a parallel grid search, waiting could deadlock

@@ -24,6 +24,8 @@ def solve_arpack(product: Product, start: Start, goal: Goal, capacity: int) -> E
 
 def _lanczos(product: Product, first: np.ndarray, goal: Goal) -> np.ndarray:
     size = len(first)
+    if size == 1:
+        return np.empty((1, 0))
     tol = max(goal.tol / 2, 1e-10)
     # eigsh's test is relative. On A / unit + I it also passes for eigenvalues lost in rounding.
     unit = goal.noise / tol

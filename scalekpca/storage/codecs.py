@@ -1,5 +1,6 @@
 """How every array of numbers that we write is encoded."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,3 +8,10 @@ import numpy as np
 # Compression saves a tenth on such numbers and reads five times slower. With NaN as the fill
 # value, a missing chunk shows.
 CHECKED: dict[str, Any] = {"compressors": [{"name": "crc32c"}], "fill_value": np.nan}
+CHUNK_BYTES = 2**22
+
+
+def chunk_shape(shape: tuple[int, ...], itemsize: int = 8) -> tuple[int, ...]:
+    """Whole rows, a few megabytes at a time."""
+    height = min(shape[0], CHUNK_BYTES // (itemsize * math.prod(shape[1:])))
+    return (max(1, height), *shape[1:])

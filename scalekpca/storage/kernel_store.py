@@ -1,6 +1,5 @@
 """The upper triangle of a kernel matrix as checksummed Zarr chunks. See docs/formats.md."""
 
-import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from scalekpca.centering import center_block
 from scalekpca.errors import InputError
 from scalekpca.storage.codecs import CHECKED
+from scalekpca.storage.labels import read_label
 from scalekpca.tiling import spans
 
 if TYPE_CHECKING:
@@ -150,23 +150,16 @@ class _BlockReader:
 
 
 def _attributes(path: Path, replacing: bool = False) -> dict[str, Any]:
-    try:
-        attributes = json.loads((path / "zarr.json").read_bytes())["attributes"]
-        ours = attributes["format"] == _FORMAT
-    except (OSError, ValueError, KeyError):
-        if replacing and path.is_dir() and not any(path.iterdir()):
-            return {}
-        ours = False
-    if not ours:
-        remedy = (
-            "It was left alone: move it, or name another work_dir."
-            if replacing
-            else "Give <work_dir>/kernel.zarr of a fit with kernel_storage='zarr'."
-        )
-        raise InputError(f"{path} is not a scalekpca kernel store. {remedy}")
-    if attributes["version"] > _VERSION:
-        raise InputError(f"{path} was written by a newer scalekpca. Upgrade to open it.")
-    return attributes
+    if attributes := read_label(path, _FORMAT, _VERSION):
+        return attributes
+    if replacing and path.is_dir() and not any(path.iterdir()):
+        return {}
+    remedy = (
+        "It was left alone: move it, or name another work_dir."
+        if replacing
+        else "Give <work_dir>/kernel.zarr of a fit with kernel_storage='zarr'."
+    )
+    raise InputError(f"{path} is not a scalekpca kernel store. {remedy}")
 
 
 def _checksum(body: np.ndarray) -> bytes:

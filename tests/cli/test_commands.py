@@ -142,7 +142,7 @@ def test_a_115_gb_kernel_is_solved_within_the_limit(tmp_path):
     assert result["peak_memory_bytes"] < 500e6
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP])
 def test_stopping_leaves_nothing_behind(tmp_path, stop):
     np.save(tmp_path / "x.npy", blobs(40_000))
     command = [sys.executable, "-m", "scalekpca", "fit", "x.npy", "-o", "out"]
@@ -154,7 +154,7 @@ def test_stopping_leaves_nothing_behind(tmp_path, stop):
         env={"TMPDIR": str(scratch)},
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),
     ) as process:
         while process.poll() is None and not any(scratch.glob("*/kernel.zarr/tiles/c")):
             time.sleep(0.02)

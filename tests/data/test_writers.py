@@ -5,11 +5,12 @@ from numpy.testing import assert_array_equal
 from scalekpca.data import writers
 from scalekpca.data.dataset import Dataset
 from scalekpca.data.rows import Rows
+from scalekpca.storage import codecs
 from tests.reference import blobs
 
 
 def test_small_blocks_fill_larger_zarr_chunks_exactly(tmp_path, monkeypatch):
-    monkeypatch.setattr(writers, "_CHUNK_BYTES", 20 * 4 * 8)
+    monkeypatch.setattr(codecs, "CHUNK_BYTES", 20 * 4 * 8)
     scores = blobs(95)
     with writers.embedding_writer(tmp_path / "e", "zarr", Dataset(Rows.of(scores), 95), 4) as write:
         for block in np.split(scores, 19):

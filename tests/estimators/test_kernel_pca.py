@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import dask.array as da
 import numpy as np
@@ -159,3 +161,22 @@ def test_a_wrong_setting_is_named(settings, message):
 def test_numpy_numbers_and_random_states_are_settings():
     model = KernelPCA(np.int64(2), gamma=np.float32(0.5), random_state=np.random.RandomState(0))
     assert model.fit(X).n_components_ == 2
+
+
+def test_dask_input_works_while_dask_is_still_importing_distributed():
+    script = (
+        "import dask.array as da, scalekpca; X = da.random.random((600, 6000), chunks=(60, -1));"
+        "scalekpca.KernelPCA(1, kernel='rbf').fit(X)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("solver", ["auto", "block", "arpack"])
+def test_one_row_has_no_variance(solver):
+    with pytest.warns(ScaleKPCAWarning, match="constant"):
+        assert KernelPCA(1, eigen_solver=solver).fit_transform(X[:1]).tolist() == [[0]]
+
+
+def test_a_saturated_kernel_is_said():
+    with pytest.warns(ScaleKPCAWarning, match="Every component is zero"):
+        KernelPCA(2, kernel="sigmoid").fit(X + 10)

@@ -5,11 +5,11 @@ from numpy.testing import assert_array_equal
 
 from scalekpca import Compute
 from scalekpca.data.rows import Rows
-from scalekpca.kernels.base import squared_norms
 from scalekpca.methods.problem import pose
 from scalekpca.methods.sampling import draw_pool
 from scalekpca.methods.settings import Settings
 from scalekpca.methods.sketch import scout
+from scalekpca.points import squared_norms
 from scalekpca.runtime.session import open_session
 from tests.hard_cases import two_small_clusters
 

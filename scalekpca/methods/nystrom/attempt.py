@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalekpca.kernels.base import squared_norms
 from scalekpca.methods.model import Model
 from scalekpca.methods.nystrom.error import draw_probes, estimate_error
 from scalekpca.methods.nystrom.totals import Outliers, Totals, sum_rows
@@ -14,6 +13,7 @@ from scalekpca.methods.rounding import float32_refusal
 from scalekpca.methods.settings import Settings
 from scalekpca.methods.sketch import Sketch, scout, sketch
 from scalekpca.operators.expansion import Expansion
+from scalekpca.points import SparseRows, squared_norms
 from scalekpca.runtime.nystrom_plan import NystromPlan
 from scalekpca.runtime.session import Session
 
@@ -48,7 +48,8 @@ def attempt(
 ) -> Attempt:
     rows, n, count, rule = problem.rows, len(problem.rows), plan.count, settings.landmarks
     pool = scout(problem, count, plan.sample_size, rng, session)
-    rule = rule if isinstance(rule, str) else rows.scaling(rule)
+    if not isinstance(rule, str):
+        rule = SparseRows(rule) if rows.is_sparse else rows.scaling(rule)
     picture = sketch(problem, pool, plan.landmarks, rng, rule)
     reach = 4 * squared_norms(pool.points).max()
     del pool
@@ -62,7 +63,7 @@ def attempt(
     drawn, probes = draw_probes(picture, held_out[:, 1 : 1 + space.checked], plan.probes, rng)
 
     # Coordinates no wider than the rows are worth keeping: they save a pass.
-    keep = rows.in_memory and 0 < space.rank <= rows.n_features
+    keep = rows.in_memory and 0 < space.rank <= rows.width
     keep = keep and 8 * n * space.rank < session.resources().memory / 4
     kept = np.empty((n, space.rank)) if keep else None
     totals = sum_rows(rows, expansion, probes.points, space.checked, session, kept)
@@ -92,6 +93,7 @@ def attempt(
         method="nystrom",
         n_samples=n,
         gamma=problem.gamma,
+        extent=problem.extent,
         expansion=replace(expansion, weights=weights @ rotation, offset=offset @ rotation),
         eigenvalues=eigenvalues,
         eigenvalue_error=shortfalls / np.maximum(eigenvalues + shortfalls, 1e-300),

@@ -6,9 +6,9 @@ eigenvalue is short by v'Ev, a sum over rows, which exact kernel values at a few
 
 import numpy as np
 
-from scalekpca.kernels.base import squared_norms
 from scalekpca.methods.sampling import Sample
 from scalekpca.methods.sketch import Sketch
+from scalekpca.points import squared_norms
 
 _MARGIN = 1.0  # standard errors added to the estimate
 _PROBE_ALL_UP_TO = 1500

@@ -32,6 +32,8 @@ def first_plan(rows: Rows, settings: Settings, session: Session) -> NystromPlan:
     count = min(settings.n_components or fixed or 0, len(rows))
     plan = NystromPlan(rows, count, min(fixed or 280 + 12 * count, max(len(rows), fixed or 0)))
     if isinstance(settings.landmarks, str):
+        if settings.landmarks == "kmeans" and rows.is_sparse:
+            raise InputError("k-means centres of sparse rows are dense. Set landmarks to 'auto'.")
         plan = replace(plan, landmarks=min(plan.landmarks, len(rows)))
     elif (width := settings.landmarks.shape[1]) != rows.n_features:
         raise InputError(

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scalekpca.data.rows import Rows
-from scalekpca.kernels.base import squared_norms
 from scalekpca.operators.expansion import Expansion
 from scalekpca.operators.tiles import multiply
+from scalekpca.points import squared_norms, stack
 from scalekpca.runtime.session import Session
 
 _CANDIDATES = 64
@@ -28,7 +28,7 @@ class Outliers(NamedTuple):
         return Outliers(*(part[chosen] for part in self))
 
     def merged(self, other: "Outliers") -> "Outliers":
-        return Outliers(*map(np.concatenate, zip(self, other, strict=True))).farthest()
+        return Outliers(*map(stack, zip(self, other, strict=True))).farthest()
 
 
 @dataclass

@@ -1,0 +1,44 @@
+"""Reading a job's inputs within its limits, and making sure its outputs will fit."""
+
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+
+from scalekpca.data.arrays import Opening
+from scalekpca.data.dataset import Dataset, Input, Layout
+from scalekpca.data.readers import open_input
+from scalekpca.data.writers import Format, score_names
+from scalekpca.errors import InputError, LimitError
+from scalekpca.runtime.memory import format_size
+from scalekpca.runtime.session import Session
+from scalekpca.storage.work_dir import free_bytes
+
+
+def read(spec: Input, session: Session, trained: Layout | None = None) -> Dataset:
+    def require_memory(what: str, size: float) -> None:
+        session.resources().require(what, size, remedy="save the data as .npy, CSV or Zarr")
+
+    def new_folder() -> Path:
+        return Path(tempfile.mkdtemp(dir=session.work_dir.scratch()))
+
+    dataset = open_input(spec, Opening(spec.key, new_folder, require_memory), trained)
+    pa.default_memory_pool().release_unused()
+    return dataset
+
+
+def require_room(
+    folder: Path, datasets: list[Dataset], count: int, form: Format, model_bytes: int = 0
+) -> None:
+    for dataset in datasets:
+        if clashes := set(dataset.carried_names) & set(score_names(count)):
+            raise InputError(
+                f"The id or label {clashes.pop()!r} has a component's name. Rename it."
+            )
+    n_scores = count * sum(dataset.n_input_rows for dataset in datasets)
+    size = model_bytes + n_scores * (21 if form == "csv" else 8)
+    if size > (free := free_bytes(folder)):
+        raise LimitError(
+            f"The results need {format_size(size)} of disk, but {folder} has {format_size(free)} "
+            "free. Make room, or name another output."
+        )

@@ -1,0 +1,75 @@
+"""Projecting more rows with a fitted model: a job's `transform` section, and that command."""
+
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from scalekpca.data.columns import listed
+from scalekpca.data.dataset import Dataset, Input, Layout
+from scalekpca.data.writers import Format, embedding_writer, is_embedding
+from scalekpca.errors import InputError
+from scalekpca.jobs.io import read, require_room
+from scalekpca.methods.model import Model
+from scalekpca.methods.saved import Saved
+from scalekpca.methods.survey import survey
+from scalekpca.runtime.compute import Compute
+from scalekpca.runtime.session import Session, open_session
+from scalekpca.storage.results import staged
+
+
+def transform_file(
+    model_path: Path, spec: Input, compute: Compute, output: Path, overwrite: bool
+) -> tuple[int, list[str]]:
+    """Write the scores of `spec`'s rows. Returns how many rows that was, and any warnings."""
+    form: Any = output.suffix.lower().lstrip(".")
+    if form not in get_args(Format):
+        raise InputError(f"The output {output} must end in .parquet, .csv, .npy or .zarr.")
+    if output.resolve() == Path(spec.path or "").resolve():
+        raise InputError(f"The scores would replace their own input, {output}. Name another file.")
+    ours = {output.name} if is_embedding(output) else set()
+    with (
+        staged(output.parent, ours, overwrite) as staging,
+        open_session(compute, whole_process=True) as session,
+    ):
+        path = staging.claim(output.name)
+        saved = Saved.read(model_path, session.resources().memory / 5)
+        if "missing" not in spec.model_fields_set:
+            spec = spec.model_copy(update={"missing": saved.layout.missing})
+        dataset = read_like(spec, saved.layout, saved.model.expansion.basis.n_features, session)
+        require_room(output.parent, [dataset], len(saved.model.eigenvalues), form)
+        warnings = project(saved.model, dataset, spec.path or "", path, form, session)
+    return dataset.n_input_rows, warnings
+
+
+def read_like(spec: Input, layout: Layout, n_features: int, session: Session) -> Dataset:
+    dataset = read(spec, session, layout)
+    if dataset.rows.n_features != n_features:
+        names = f": {listed(layout.columns)}" if layout.columns else ""
+        raise InputError(
+            f"{spec.path} has {dataset.rows.n_features} features, but the model has "
+            f"{n_features}{names}. Give the same columns, or name them in input.columns."
+        )
+    return dataset
+
+
+def project(
+    model: Model, dataset: Dataset, source: str, path: Path, form: Format, session: Session
+) -> list[str]:
+    """Write the scores, and return warnings."""
+    warnings = list(dataset.notes)
+    seen = survey(dataset.rows, np.random.default_rng(0), session)
+    if (strays := model.extent.strays(seen)).size:
+        names = dataset.layout.columns or [f"column {i}" for i in range(dataset.rows.n_features)]
+        ranges = [
+            f"{names[i]} runs from {seen.low[i]:.4g} to {seen.high[i]:.4g} (in training, "
+            f"{model.extent.low[i]:.4g} to {model.extent.high[i]:.4g})"
+            for i in strays
+        ]
+        warnings.append(
+            f"Rows of {source} lie far outside the training data, so their scores mean little: "
+            f"{listed(ranges, 3)}. Check the units."
+        )
+    with embedding_writer(path, form, dataset, len(model.eigenvalues)) as write:
+        model.expansion.stream(dataset.rows, session, lambda _, scores: write(scores))
+    return warnings

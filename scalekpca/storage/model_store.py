@@ -1,0 +1,86 @@
+"""A saved model as a Zarr group: JSON attributes and checksummed arrays. See docs/formats.md."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scalekpca.errors import InputError
+from scalekpca.storage.codecs import CHECKED, chunk_shape
+from scalekpca.storage.labels import read_label
+from scalekpca.tiling import spans
+
+FORMAT, _VERSION = "scalekpca-model", 1
+
+
+def write_model(path: Path, facts: dict[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Arrays need only a shape, a dtype and slicing by rows, and are copied a chunk at a time."""
+    import zarr
+
+    shapes = {name: list(array.shape) for name, array in arrays.items()}
+    label: dict[str, Any] = {
+        "format": FORMAT,
+        "version": _VERSION,
+        "model": facts,
+        "arrays": shapes,
+    }
+    group = zarr.open_group(path, mode="w-", attributes=label | {"sha256": _digest(label)})
+    for name, array in arrays.items():
+        dtype = np.dtype(array.dtype).newbyteorder("=")
+        chunks = chunk_shape(array.shape, dtype.itemsize)
+        codecs = CHECKED if dtype.kind == "f" else {**CHECKED, "fill_value": 0}
+        stored = group.create_array(
+            name,
+            shape=array.shape,
+            chunks=chunks,
+            dtype=dtype,
+            config={"write_empty_chunks": True},
+            **codecs,
+        )
+        height = max(1, getattr(array, "chunk_rows", 1) // chunks[0]) * chunks[0]
+        for span in spans(array.shape[0], height):
+            stored[span] = array[span]
+
+
+def read_model(path: Path, most_bytes: float) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The facts and the arrays, all checked. Basis arrays above `most_bytes` stay on disk."""
+    import zarr
+
+    label = read_label(path, FORMAT, _VERSION)
+    if label is None:
+        raise InputError(
+            f"{path} is not a scalekpca model, or its zarr.json is damaged. Give the model.zarr "
+            "folder that a job or `save` wrote."
+        )
+    if label.pop("sha256", None) != _digest(label):
+        raise _damaged(path, "its zarr.json has been changed")
+    arrays: dict[str, Any] = {}
+    for name, shape in label["arrays"].items():
+        try:
+            array = zarr.open_array(path / name, mode="r")
+            if list(array.shape) != shape or (
+                array.size and array.nchunks_initialized != array.nchunks
+            ):
+                raise _damaged(path, f"a part of {name} is missing")
+            if array.nbytes > most_bytes and name.startswith("basis"):
+                for span in spans(shape[0], array.chunks[0]):
+                    array[span]  # reading checks the checksum
+                arrays[name] = array
+            else:
+                arrays[name] = array[...]
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError):
+            raise _damaged(path, f"{name} cannot be read") from None
+    return label["model"], arrays
+
+
+def _damaged(path: Path, how: str) -> InputError:
+    return InputError(f"The model {path} is damaged: {how}. Copy it again, whole, or fit it again.")
+
+
+def _digest(label: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(label, sort_keys=True).encode()).hexdigest()
