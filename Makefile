@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint
+.PHONY: run test lint notebooks
 
 run: $(VENV)/installed
 	$(BIN)/scalekpca run configs/quickstart.yaml --overwrite
@@ -15,6 +15,9 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+notebooks: $(VENV)/installed-dev
+	PATH="$(abspath $(BIN)):$$PATH" jupyter execute notebooks/*.ipynb
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

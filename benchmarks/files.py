@@ -1,4 +1,4 @@
-"""From a raw CSV to results, as whole processes: python benchmarks/files.py [peer] [tenfold] [start]"""
+"""From a raw CSV to results: python benchmarks/files.py [peer] [tenfold] [start]"""
 
 import json
 import subprocess
@@ -54,7 +54,7 @@ def peer():
         return np.median([(seconds, error(values, true)) for seconds, values in runs], axis=0)
 
     header("scalekpca fit", "Error", "Time", "Script's landmarks", "Error", "Time", "Ratio")
-    for settings, least in [((), 400), (("model.approx_tol=0.002",), 800)]:
+    for settings, least in [((), 500), (("model.n_landmarks=700",), 900)]:
         ours, target = measure(job, settings)
         for landmarks in range(least, 3000, 100):
             theirs, wrong = measure(script, landmarks)

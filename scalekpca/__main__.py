@@ -1,4 +1,4 @@
-from scalekpca.cli.main import main
+from scalekpca.cli.main import program
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(program())

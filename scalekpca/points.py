@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from scipy.spatial.distance import cdist, pdist
+
+from scalekpca.tiling import spans
 
 
 class SparseRows(scipy.sparse.csr_array):
@@ -39,6 +40,8 @@ def squared_norms(block: Any) -> np.ndarray:
 def squared_distances(a: Any, b: Any) -> np.ndarray:
     """Taken from differences, which lose no digits."""
     if not is_sparse(a):
+        from scipy.spatial.distance import cdist  # a slow import, seldom needed
+
         return cdist(a, b, "sqeuclidean")
     rows = [squared_norms(b - a[np.full(len(b), index)]) for index in range(len(a))]
     return np.reshape(rows, (len(a), len(b)))
@@ -47,11 +50,16 @@ def squared_distances(a: Any, b: Any) -> np.ndarray:
 def distinct_distances(block: Any) -> np.ndarray:
     """The squared distance of each pair of rows that differ."""
     if not is_sparse(block):
-        distances = pdist(block, "sqeuclidean")
-        return distances[distances > 0]
-    sizes = np.add.outer(*[squared_norms(block)] * 2)
-    distances = np.triu(sizes - 2 * (block @ block.T).toarray(), 1)
-    return distances[distances > 1e-13 * sizes]
+        block = block - typical_row(block)
+    first, second = np.triu_indices(len(block), 1)
+    norms, dots = squared_norms(block), block @ block.T.copy()
+    sizes = norms[first] + norms[second]
+    distances = sizes - 2 * (dots.toarray() if is_sparse(dots) else dots)[first, second]
+    cancelled = np.flatnonzero(distances < 1e-6 * sizes)
+    for span in spans(len(cancelled), 1024):
+        pairs = cancelled[span]
+        distances[pairs] = squared_norms(block[first[pairs]] - block[second[pairs]])
+    return distances[distances > 0]
 
 
 def typical_row(block: Any) -> Any:

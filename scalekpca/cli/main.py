@@ -1,6 +1,7 @@
 """The `scalekpca` command. Heavy imports wait until a command runs, so that --help is instant."""
 
 import argparse
+import gc
 import logging
 import signal
 from collections.abc import Callable, Sequence
@@ -11,6 +12,15 @@ from scalekpca import __version__
 from scalekpca.errors import InputError, ScaleKPCAError
 
 log = logging.getLogger("scalekpca")
+
+
+def program() -> int:
+    """`main` as a process of its own, which can start and end faster than a function may."""
+    # Importing makes many objects and no garbage: collecting then, and at exit, costs 0.4 s.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

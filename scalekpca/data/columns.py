@@ -133,7 +133,8 @@ class Column:
         return values
 
     def reason_to_leave_out(self, point_cloud: bool) -> str | None:
-        if not self.n_numbers or self.n_words > self.n_numbers:
+        # A column with more than a few numbers is numeric, and its words are errors.
+        if self.n_words >= 5 * self.n_numbers:
             return "text" if self.n_words else "empty"
         if self.boolean:
             return "true or false"
@@ -143,6 +144,12 @@ class Column:
         if counts_up and not point_cloud:
             return "a row number"
         return None
+
+    @property
+    def ends_with_its_sum(self) -> bool:
+        if not self.last or self.n_numbers < 5:
+            return False
+        return abs(self.total - 2 * self.last) <= 1e-4 * abs(self.last)
 
     def require_numeric(self) -> None:
         if self.first_word:

@@ -28,6 +28,8 @@ def spool(
     parsed = _Parsed(batches, spec, trained, source, folder)
     used, left_out = _choose(parsed.columns, parsed.roles.definite, point_cloud, source)
     features = [parsed.columns[index] for index in used]
+    if sum(column.ends_with_its_sum for column in features) >= max(2, len(features) / 2):
+        raise InputError(f"The last row of {source} holds the sums of the rows above. Remove it.")
     fill = None
     if spec.missing == "error":
         _require_complete(features, source)

@@ -1,8 +1,11 @@
 """KernelPCA, with scikit-learn's interface."""
 
+import sys
+import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -129,7 +132,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         saved = Saved(settings, model, Layout(column_names(X)))
         self._adopt(saved, model.expansion.basis if copied else rows, is_lazy(X), by_name=False)
         for note in model.notes:
-            warnings.warn(note, ScaleKPCAWarning, stacklevel=2)
+            warnings.warn(note, ScaleKPCAWarning, stacklevel=_callers_level())
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
@@ -230,6 +233,14 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         # A lazy result runs wherever it is computed, so no cluster is started for it.
         local = {"scheduler": "threads"} if lazily else {}
         return open_session(self._compute().model_copy(update=local))
+
+
+def _callers_level() -> int:
+    """The stack level of the first frame outside this package and scikit-learn."""
+    names = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1))
+    )
+    return 1 + sum(1 for _ in takewhile(lambda n: n.startswith(("scalekpca.", "sklearn.")), names))
 
 
 def load(

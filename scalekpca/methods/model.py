@@ -13,6 +13,8 @@ from scalekpca.operators.expansion import Expansion
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
 
+_BLOCK = 4096
+
 
 @dataclass(frozen=True)
 class Model:
@@ -58,6 +60,9 @@ class Model:
 
 def leading_entries(vectors: np.ndarray, slack: np.ndarray) -> np.ndarray:
     """Each column's entry of largest size. Sizes within `slack` tie, and the first row wins."""
+    if len(vectors) > _BLOCK:  # block by block, to copy little
+        blocks = (vectors[span] for span in spans(len(vectors), _BLOCK))
+        vectors = np.array([leading_entries(block, slack) for block in blocks])
     sizes = np.abs(vectors.T, order="C")
     rows = (sizes >= (sizes.max(axis=1) * (1 - slack))[:, None]).argmax(axis=1)
     return vectors[rows, range(len(rows))]

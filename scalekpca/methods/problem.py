@@ -37,8 +37,7 @@ def pose(rows: Rows, settings: Settings, rng: np.random.Generator, session: Sess
     sample = scaling(seen.sample)
     distances = np.empty(0)
     if settings.kernel == "rbf":
-        affordable = int(np.sqrt(2e8 / rows.width)) if settings.gamma == "median" else 128
-        distances = distinct_distances(sample[: max(affordable, 128)])
+        distances = distinct_distances(sample if settings.gamma == "median" else sample[:128])
     gamma = _gamma(settings, mean, variance, distances)
     kernel = build_kernel(settings, gamma)
 

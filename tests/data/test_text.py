@@ -132,6 +132,8 @@ def test_spellings_of_a_missing_value(read, tmp_path, gap, first):
         ("a,b,c\n1,2,3\n3,4\n5,6,7\n", "line 3 has 2 cells"),
         ("a,b,c\n1,2\n3,4,4\n5,6,7\n", "line 2 has 2 cells"),
         ('a,b\n1,x\n2,y\n3,"z\n4,w\n', "line 4 opens a quote"),
+        ("a,b\n1,(2)\n3,(4)\n9,6\n", r"'\(2\)' is not a number \(and 1 more"),
+        ("n,a,b\n" + "x,1.5,2\n" * 4 + "Total,6,8\n", "last row .* sums"),
         ("a,a\n1,2\n5,3\n", "2 columns named 'a'"),
         ("a,b\n1,\n,4\n5,\n6,6\n", r"missing cells in a \(1\), b \(2\).*input.missing"),
         (CLEAN.encode("utf-16-le"), "input.encoding"),

@@ -63,7 +63,7 @@ def test_with_every_row_a_landmark_it_is_exact(n, kernel, seed):
 def test_each_rule_grows_to_a_tight_target(rule):
     rows = X[:2400]
     model = KernelPCA(4, method="nystrom", landmarks=rule, approx_tol=1e-5, **RBF).fit(rows)
-    assert model.n_landmarks_ > 328
+    assert model.n_landmarks_ > 400
     assert_allclose(model.eigenvalues_, KernelPCA(4, **RBF).fit(rows).eigenvalues_, rtol=2e-5)
 
 
@@ -120,7 +120,7 @@ def test_memory_does_not_grow_with_the_rows():
         finally:
             tracemalloc.stop()
 
-    assert peak(1_600_000) < peak(600_000) + 8e6  # one number for each extra row
+    assert peak(2_300_000) < peak(1_300_000) + 8e6  # one number for each extra row
 
 
 def test_out_of_reach_names_the_accuracy_and_the_settings(monkeypatch):

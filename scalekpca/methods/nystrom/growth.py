@@ -17,6 +17,7 @@ from scalekpca.runtime.session import Session
 
 _MOST_LANDMARKS = 4000  # that "auto" grows to, unless many components need more
 _WORST_ROWS = 10
+_KEPT_BYTES = 40e6
 
 
 class OutOfReach(ConvergenceError):
@@ -30,7 +31,8 @@ class OutOfReach(ConvergenceError):
 def first_plan(rows: Rows, settings: Settings, session: Session) -> NystromPlan:
     fixed, resources = settings.fixed_landmarks, session.resources()
     count = min(settings.n_components or fixed or 0, len(rows))
-    plan = NystromPlan(rows, count, min(fixed or 280 + 12 * count, max(len(rows), fixed or 0)))
+    usual = 270 + 12 * count + min(rows.width, 300)  # more features take more landmarks
+    plan = NystromPlan(rows, count, fixed or usual)
     if isinstance(settings.landmarks, str):
         if settings.landmarks == "kmeans" and rows.is_sparse:
             raise InputError("k-means centres of sparse rows are dense. Set landmarks to 'auto'.")
@@ -112,7 +114,9 @@ def _finished(latest: Attempt, rows: Rows, session: Session) -> Model:
     slack = np.full(expansion.width, 1e-5 if expansion.float32_reach else 1e-9)
     n_passes = int(scores is None)
     room = session.resources().memory / 4
-    if scores is None and rows.in_memory and 8 * len(rows) * expansion.width < room:
+    if not rows.in_memory:  # keeping scores saves a pass, but memory must not grow with the rows
+        room = min(room, _KEPT_BYTES)
+    if scores is None and 8 * len(rows) * expansion.width < room:
         scores = expansion.collect(rows, session)
     if scores is None:
         leaders: list[np.ndarray] = []
