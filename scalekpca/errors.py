@@ -1,11 +1,15 @@
 """Everything scalekpca raises or warns about on purpose."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class ScaleKPCAError(Exception):
     """A failure whose message names the cause and the remedy."""
+
+    def __str__(self) -> str:
+        return redacted(super().__str__())
 
 
 class InputError(ScaleKPCAError, ValueError):
@@ -20,7 +24,7 @@ class SettingError(InputError):
         self.path, self.problem = path, problem
 
     def __str__(self) -> str:
-        return f"{'.'.join(self.path)} {self.problem}".lstrip()
+        return redacted(f"{'.'.join(self.path)} {self.problem}".lstrip())
 
 
 class LimitError(InputError):
@@ -31,8 +35,18 @@ class ConvergenceError(ScaleKPCAError, RuntimeError):
     """The accuracy asked for was not reached."""
 
 
+class ClusterError(ScaleKPCAError, RuntimeError):
+    """The Dask cluster failed in a way that could not be worked around."""
+
+
 class ScaleKPCAWarning(UserWarning):
     """The result is right, but probably not what was wanted."""
+
+
+def redacted(text: str) -> str:
+    """The text without the user, password and query of any URL in it."""
+    text = re.sub(r"""(?<=://)[^\s"'@/:]*(:[^\s"']*)?@""", "***@", text)
+    return re.sub(r"""(://[^\s"'?]*)\?[^\s"'=]*=[^\s"'\\]*""", r"\1?***", text)
 
 
 def suggestion(wrong: object, valid: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Self, get_args
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from scalekpca.errors import SettingError, suggestion
+from scalekpca.errors import SettingError, redacted, suggestion
 
 
 class Options(BaseModel):
@@ -42,8 +42,12 @@ class Options(BaseModel):
         if error["type"] == "missing":
             return SettingError(path, f"is missing. It must be {field.description}.")
         given = error["input"]
+        if isinstance(given, dict):  # a cluster's arguments may hold secrets
+            return SettingError(path, f"must be {field.description}.")
         hint = suggestion(given, _choices(field.annotation)) if isinstance(given, str) else ""
-        return SettingError(path, f"must be {field.description}, not {given!r:.80}.{hint}")
+        return SettingError(
+            path, f"must be {field.description}, not {redacted(repr(given)):.80}.{hint}"
+        )
 
 
 def _choices(annotation: Any) -> Iterator[str]:

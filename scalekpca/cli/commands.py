@@ -10,6 +10,7 @@ from scalekpca.jobs.projecting import transform_file
 from scalekpca.jobs.running import plan_job, run_job
 from scalekpca.jobs.schema import Job
 from scalekpca.runtime.memory import format_size
+from scalekpca.storage.paths import as_path
 
 log = logging.getLogger("scalekpca")
 
@@ -36,9 +37,9 @@ def transform(arguments: Namespace, data: str) -> None:
         if not text.startswith(("input.", "compute.")):
             raise InputError(f"--set {text}: transform takes only input and compute settings.")
     job = build_job({"input": {"path": data}, "output": {"dir": "."}}, arguments.set)
-    output = arguments.output
+    output = as_path(arguments.output)
     n_rows, warnings = transform_file(
-        arguments.model, job.input, job.compute, output, arguments.overwrite
+        as_path(arguments.model), job.input, job.compute, output, arguments.overwrite
     )
     _warn(warnings)
     log.info(f"Wrote:     the scores of {n_rows:,} rows to {output}")

@@ -1,15 +1,17 @@
 """The `scalekpca` command. Heavy imports wait until a command runs, so that --help is instant."""
 
 import argparse
+import errno
 import gc
 import logging
 import signal
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 from scalekpca import __version__
-from scalekpca.errors import InputError, ScaleKPCAError
+from scalekpca.errors import InputError, ScaleKPCAError, redacted
 
 log = logging.getLogger("scalekpca")
 
@@ -26,7 +28,9 @@ def program() -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 2 a wrong job or input, 1 anything else."""
     arguments = _parser().parse_args(argv)
-    log.handlers, log.propagate = [logging.StreamHandler()], False
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Lines())
+    log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
     # These clean up as Ctrl-C does, unless they are ignored, as under nohup.
     stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -40,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         targets = getattr(arguments, "jobs", None) or [arguments.data]
         return max([_status(partial(command, target)) for target in targets])
     except KeyboardInterrupt:
-        log.error("Stopped. No unfinished results were left.")
+        log.error("Stopped. No unfinished results were left; a named work_dir can be resumed.")
         return 1
     finally:
         for stop in stops:
@@ -50,13 +54,27 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _status(action: Callable[[], None]) -> int:
     try:
         action()
-    except (ScaleKPCAError, OSError) as error:
+        return 0
+    except ScaleKPCAError as error:
         log.error("Error: %s", error)
         return 2 if isinstance(error, InputError) else 1
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "Make room on the disk of the work folder or the output, and run again. " * full
+        log.error("Error: %s. %sEarlier results are untouched.", error, remedy)
     except MemoryError:
         log.error("Error: the machine ran out of memory. Lower compute.memory_limit.")
-        return 1
-    return 0
+    except Exception as error:  # of a storage library, say. Later jobs must still run.
+        log.error("Error: %s: %s", type(error).__name__, error, exc_info=sys.flags.dev_mode)
+    return 1
+
+
+class _Lines(logging.Formatter):
+    """Without credentials, and with the time on each line unless a person is watching."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        stamp = "" if sys.stderr.isatty() else self.formatTime(record, "%Y-%m-%d %H:%M:%S ")
+        return "\n".join(stamp + line for line in redacted(super().format(record)).splitlines())
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -93,13 +111,12 @@ def _parser() -> argparse.ArgumentParser:
     transform = command(
         "transform", "project rows with a saved model", "input.id=serial", writes=True
     )
-    transform.add_argument("model", type=Path, metavar="MODEL", help="a model.zarr folder")
+    transform.add_argument("model", metavar="MODEL", help="a model.zarr folder")
     transform.add_argument("data", metavar="DATA", help="the rows to project")
     transform.add_argument(
         "-o",
         "--output",
         required=True,
-        type=Path,
         metavar="FILE",
         help="where to write the scores: .parquet, .csv, .npy or .zarr",
     )

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from importlib import import_module
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import scipy.sparse
 
 from scalekpca.data.columns import listed
-from scalekpca.data.rows import FileArray
+from scalekpca.data.rows import FileArray, Rows
 from scalekpca.errors import InputError, suggestion
+from scalekpca.storage.paths import is_url, zarr_store
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,12 @@ def extra(module: str, name: str, path: Path) -> Any:
         ) from None
 
 
-def open_npy(path: Path, _: Opening) -> FileArray:
-    return FileArray.from_npy(path)
+def open_npy(path: Path, _: Opening) -> Any:
+    if not is_url(path):
+        return FileArray.from_npy(path)
+    with path.open("rb") as file:
+        shape, fortran, dtype = _npy_header(file)
+        return RemoteArray(path, shape, dtype, file.tell(), fortran)
 
 
 def open_npz(path: Path, opening: Opening) -> Any:
@@ -51,7 +56,9 @@ def open_npz(path: Path, opening: Opening) -> Any:
             return FileArray.from_npy(target)
 
         if not {"format", "shape", "data"} <= members.keys():
-            shapes = {name: _npy_shape(archive, member) for name, member in members.items()}
+            shapes = {
+                name: _npy_header(archive.open(member))[0] for name, member in members.items()
+            }
             return unpacked(_choose(shapes, opening.key, path))
         with np.load(path) as arrays:
             if arrays["format"].astype(str) == "csr":
@@ -65,7 +72,7 @@ def open_npz(path: Path, opening: Opening) -> Any:
 def open_zarr(path: Path, opening: Opening) -> Any:
     import zarr
 
-    node = zarr.open(path, mode="r")
+    node = zarr.open(zarr_store(path), mode="r")
     if isinstance(node, zarr.Array):
         return node
     arrays = {name: a for name, a in node.members(max_depth=None) if isinstance(a, zarr.Array)}
@@ -104,6 +111,24 @@ def open_mat(path: Path, opening: Opening) -> Any:
     return scipy.sparse.csr_array(array) if kind == "sparse" else array
 
 
+class RemoteArray(FileArray):
+    """An array in a raw file at a URL, read by byte ranges."""
+
+    def __getitem__(self, span: slice) -> np.ndarray:
+        path: Any = self.path
+        height, width = self.shape
+
+        def cells(start: int, stop: int) -> np.ndarray:
+            first, end = (self.offset + cell * self.dtype.itemsize for cell in (start, stop))
+            return np.frombuffer(path.fs.cat_file(path.path, start=first, end=end), self.dtype)
+
+        if self.fortran:
+            return np.column_stack(
+                [cells(j * height + span.start, j * height + span.stop) for j in range(width)]
+            )
+        return cells(span.start * width, span.stop * width).reshape(-1, width)
+
+
 @dataclass(frozen=True)
 class HDF5Array:
     path: Path
@@ -132,6 +157,10 @@ class SparseArray:
         return self.data.dtype
 
     @property
+    def path(self) -> Path | None:
+        return Rows(self.data, 0, 0).path
+
+    @property
     def nnz(self) -> int:
         return self.data.shape[0]
 
@@ -149,6 +178,7 @@ class Stack:
         self.parts = parts
         self.starts = list(accumulate((part.shape[0] for part in parts), initial=0))
         self.shape = (self.starts[-1], parts[0].shape[1])
+        self.path = Rows(parts[0], 0, 0).path
         self.dtype = np.result_type(*(part.dtype for part in parts))
         self.chunks = (max(getattr(part, "chunks", [1])[0] for part in parts),)
         if all(hasattr(part, "nnz") for part in parts):
@@ -165,11 +195,10 @@ class Stack:
         return np.concatenate(blocks, dtype=self.dtype)
 
 
-def _npy_shape(archive: zipfile.ZipFile, member: str) -> tuple[int, ...]:
-    with archive.open(member) as file:
-        if np.lib.format.read_magic(file) == (1, 0):
-            return np.lib.format.read_array_header_1_0(file)[0]
-        return np.lib.format.read_array_header_2_0(file)[0]
+def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    if np.lib.format.read_magic(file) == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
 
 
 def _choose(shapes: Mapping[str, tuple[int, ...]], key: str | None, path: Path) -> str:

@@ -1,7 +1,8 @@
 """Opening an input, whatever its format: one file, a folder or a glob."""
 
-import glob
+import errno
 import re
+import shutil
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -15,12 +16,13 @@ import pyarrow as pa
 from scalekpca.data import arrays, tables
 from scalekpca.data.arrays import Opening, Stack
 from scalekpca.data.cells import Batch
-from scalekpca.data.columns import listed
 from scalekpca.data.dataset import Dataset, Input, Layout
 from scalekpca.data.examples import example_batches
+from scalekpca.data.locating import ending, locate
 from scalekpca.data.rows import Rows
 from scalekpca.data.spool import spool
-from scalekpca.errors import InputError, ScaleKPCAError, suggestion
+from scalekpca.errors import InputError, ScaleKPCAError
+from scalekpca.storage.paths import is_url
 
 _ARRAYS: dict[str, Callable[[Path, Opening], Any]] = {
     ".npy": arrays.open_npy,
@@ -35,6 +37,8 @@ _TABLES: dict[str, Callable[[Path, Input, Opening], Iterator[Batch]]] = {
     **dict.fromkeys([".parquet", ".pq"], tables.read_parquet),
     ".ply": tables.read_ply,
 }
+_ENDINGS = _ARRAYS.keys() | _TABLES.keys()
+_READ_IN_PLACE = {".zarr", ".npy", ".parquet", ".pq", ".gz", *tables.TEXT_ENDINGS}
 _DAMAGE = (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
 
 
@@ -46,7 +50,14 @@ def open_input(spec: Input, opening: Opening, trained: Layout | None = None) -> 
         return spool(batches, spec, f"the example {spec.example}", opening.new_folder(), trained)
 
     source = spec.path or ""
-    paths = _expand(source)
+    try:
+        paths = locate(source, _ENDINGS)
+    except OSError as error:
+        raise InputError(
+            f"{source} cannot be reached: {error}. Check the path and your access to it."
+        ) from None
+    if len({_ending(path) in _TABLES for path in paths}) > 1:
+        raise InputError(f"{source} matches both tables and arrays. Narrow the glob.")
     if _ending(paths[0]) in _TABLES:
         cloud = all(re.search(r"(?i)\.(ply|xyz)(\.gz|\.zip)?$", path.name) for path in paths)
         batches = _table_batches(paths, spec, opening)
@@ -67,14 +78,14 @@ def open_input(spec: Input, opening: Opening, trained: Layout | None = None) -> 
 def _table_batches(paths: list[Path], spec: Input, opening: Opening) -> Iterator[Batch]:
     for path in paths:
         with _reading(path):
-            yield from _TABLES[_ending(path)](path, spec, opening)
+            yield from _TABLES[_ending(path)](_local(path, opening), spec, opening)
 
 
 def _array_rows(paths: list[Path], opening: Opening) -> Rows:
     parts = []
     for path in paths:
         with _reading(path):
-            array = _ARRAYS[_ending(path)](path, opening)
+            array = _ARRAYS[_ending(path)](_local(path, opening), opening)
         parts.append(Rows.of(array, str(path)))
         if parts[-1].n_features != parts[0].n_features:
             raise InputError(
@@ -91,9 +102,7 @@ def _reading(path: Path) -> Iterator[None]:
     except ScaleKPCAError:
         raise
     except _DAMAGE as error:
-        if (
-            getattr(error, "errno", None) == 28
-        ):  # our scratch disk is full; the file is not at fault
+        if getattr(error, "errno", None) == errno.ENOSPC:  # our scratch disk, not their file
             raise
         raise InputError(
             f"{path} cannot be read as a {_ending(path)} file: {error}. Check that it is complete, "
@@ -102,38 +111,14 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _ending(path: Path) -> str:
-    is_zarr = any((path / label).exists() for label in ("zarr.json", ".zarray", ".zgroup"))
-    return ".zarr" if is_zarr else path.suffix.lower()
+    return ending(path, _ENDINGS)
 
 
-def _expand(source: str) -> list[Path]:
-    """The data files, in natural order: part2 before part10."""
-    path, known = Path(source), _ARRAYS.keys() | _TABLES.keys()
-    if path.is_file() or (path.is_dir() and _ending(path) == ".zarr"):
-        if _ending(path) not in known:
-            raise InputError(
-                f"{path} has no ending that is known: {', '.join(sorted(known))}. Rename it, or "
-                "save it in one of those formats, such as CSV."
-            )
-        return [path]
-
-    def data_files(found: Any) -> list[Path]:
-        paths = [p for p in map(Path, found) if p.is_file() or _ending(p) == ".zarr"]
-        return [p for p in paths if _ending(p) in known and tables.is_data_name(p.name)]
-
-    if path.is_dir():
-        paths = data_files(path.iterdir()) or data_files(path.glob("*=*/**/*.parquet"))
-    else:
-        paths = data_files(glob.glob(source, recursive=True))  # noqa: PTH207
-    if not paths:
-        if path.is_dir() or glob.has_magic(source):
-            raise InputError(f"There is no data file in {source}. Check the path.")
-        beside = [entry.name for entry in path.parent.glob("*")]
-        raise InputError(f"The input {source} does not exist.{suggestion(path.name, beside)}")
-    if len(endings := sorted({_ending(path) for path in paths})) > 1 and path.is_dir():
-        raise InputError(
-            f"{source} holds {listed(endings)} files. Choose with a glob, as in *{endings[0]}."
-        )
-    if len({ending in _TABLES for ending in endings}) > 1:
-        raise InputError(f"{source} matches both tables and arrays. Narrow the glob.")
-    return sorted(paths, key=lambda p: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(p)))
+def _local(path: Path, opening: Opening) -> Path:
+    """The file itself, or a copy of it if it is remote and its reader needs a local one."""
+    if not is_url(path) or _ending(path) in _READ_IN_PLACE:
+        return path
+    copy = opening.new_folder() / f"download{_ending(path)}"
+    with path.open("rb") as remote, copy.open("wb") as file:
+        shutil.copyfileobj(remote, file)
+    return copy

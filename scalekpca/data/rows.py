@@ -112,10 +112,12 @@ class Rows:
         return isinstance(self.array, np.ndarray) or is_sparse(self.array)
 
     @property
-    def path(self) -> Path | None:
-        """The local file or Zarr folder that whoever reads these rows must be able to see."""
+    def path(self) -> Any:
+        """The file, folder or URL that whoever reads these rows must be able to see."""
         store = getattr(self.array, "store", None)
-        return getattr(self.array, "path", None) if store is None else getattr(store, "root", None)
+        if store is None:
+            return getattr(self.array, "path", None)
+        return getattr(store, "root", None) or getattr(store, "path", None)
 
     @property
     def chunk_rows(self) -> int:

@@ -3,6 +3,7 @@
 import gzip
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ import pyarrow as pa
 from scalekpca.data.arrays import Opening, extra
 from scalekpca.data.cells import Batch, default_names
 from scalekpca.data.dataset import Input
+from scalekpca.data.locating import is_data_name
 from scalekpca.data.rows import Rows
 from scalekpca.data.text.reader import text_batches
 from scalekpca.errors import InputError
+from scalekpca.storage.paths import suffix
 from scalekpca.tiling import spans
 
 TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".xyz")
@@ -23,8 +26,12 @@ _BATCH_CELLS = 2**19
 
 
 def read_text(path: Path, spec: Input, _: Opening) -> Iterator[Batch]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    return text_batches(partial(opener, path, "rb"), spec, str(path))
+    @contextmanager
+    def open_bytes() -> Iterator[Any]:
+        with path.open("rb") as file:
+            yield gzip.GzipFile(fileobj=file) if suffix(path) == ".gz" else file
+
+    return text_batches(open_bytes, spec, str(path))
 
 
 def read_zip(path: Path, spec: Input, _: Opening) -> Iterator[Batch]:
@@ -45,7 +52,7 @@ def read_parquet(path: Path, spec: Input, opening: Opening) -> Iterator[Batch]:
     from pyarrow.parquet import ParquetFile
 
     # Without these two, a whole row group is held at once, however large.
-    with ParquetFile(path, buffer_size=2**14, pre_buffer=False) as file:
+    with path.open("rb") as raw, ParquetFile(raw, buffer_size=2**14, pre_buffer=False) as file:
         if not file.metadata.num_rows:
             return
         group = file.metadata.row_group(0)
@@ -88,10 +95,6 @@ def numbered(batches: Iterable[pa.RecordBatch], source: str) -> Iterator[Batch]:
     for cells in batches:
         yield Batch(cells, source, row)
         row += len(cells)
-
-
-def is_data_name(name: str) -> bool:
-    return not name.lower().startswith((".", "_", "~$", "readme", "license", "licence"))
 
 
 def _native(array: np.ndarray) -> np.ndarray:

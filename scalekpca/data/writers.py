@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +14,10 @@ from scalekpca.data.cells import to_numpy
 from scalekpca.data.dataset import Dataset
 from scalekpca.storage.codecs import CHECKED, chunk_shape
 from scalekpca.storage.labels import read_label
+from scalekpca.storage.paths import zarr_store
 
 Format = Literal["zarr", "parquet", "csv", "npy"]
-Write = Callable[[np.ndarray, dict[str, pa.Array]], None]
+Write = Callable[[np.ndarray, dict[str, pa.Array]], object]
 """Takes the next rows' scores, and their id and label columns."""
 
 _LABEL: dict[str, Any] = {"format": "scalekpca-embedding", "version": 1}
@@ -36,9 +37,9 @@ def is_embedding(path: Path) -> bool:
         if path.is_dir():
             return read_label(path, _LABEL["format"]) is not None
         with path.open("rb") as file:
-            start = file.readline(2**20)
-        if start.startswith(b"PAR1"):
-            return pyarrow.parquet.read_schema(path).metadata == _PARQUET_LABEL
+            start = b"".join(file.read(2**16).partition(b"\n")[:2])
+            if start.startswith(b"PAR1"):
+                return pyarrow.parquet.read_schema(file).metadata == _PARQUET_LABEL
     except (OSError, ValueError):
         return False
     return bool(re.search(rb'^\x93NUMPY.{4}\{.shape.|"pc1"(,"pc\d+")*\n', start, re.DOTALL))
@@ -47,7 +48,7 @@ def is_embedding(path: Path) -> bool:
 @contextmanager
 def embedding_writer(
     path: Path, form: Format, dataset: Dataset, count: int, watch: Write | None = None
-) -> Iterator[Callable[[np.ndarray], None]]:
+) -> Iterator[Callable[[np.ndarray], object]]:
     """A function to call with the scores of `dataset.rows`, block after block."""
     with _WRITERS[form](path, (dataset.n_input_rows, count)) as write:
 
@@ -61,7 +62,7 @@ def embedding_writer(
 
 
 @contextmanager
-def aligned(dataset: Dataset, write: Write) -> Iterator[Callable[[np.ndarray], None]]:
+def aligned(dataset: Dataset, write: Write) -> Iterator[Callable[[np.ndarray], object]]:
     """Pass scores on with their ids and labels, and with NaN rows where input rows were dropped."""
     if dataset.carried is None:
         yield lambda scores: write(scores, {})
@@ -89,17 +90,20 @@ def _npy(path: Path, shape: tuple[int, int]) -> Iterator[Write]:
         header = repr({"shape": shape, "fortran_order": False, "descr": np.dtype(float).str})
         file.write(np.lib.format.magic(1, 0) + (118).to_bytes(2, "little"))
         file.write(f"{header:117}\n".encode())
-        yield lambda scores, _: scores.tofile(file)
+        yield lambda scores, _: file.write(scores.tobytes())
+
+
+def create_zarr(path: Path, shape: tuple[int, int], height: int) -> Any:
+    import zarr
+
+    layout: dict[str, Any] = {"shape": shape, "chunks": (height, shape[1]), "dtype": "float64"}
+    return zarr.create_array(zarr_store(path), attributes=_LABEL, **layout, **CHECKED)
 
 
 @contextmanager
 def _zarr(path: Path, shape: tuple[int, int]) -> Iterator[Write]:
-    import zarr
-
-    height, _ = chunks = chunk_shape(shape)
-    array = zarr.create_array(
-        path, shape=shape, chunks=chunks, dtype="float64", attributes=_LABEL, **CHECKED
-    )
+    height = chunk_shape(shape)[0]
+    array = create_zarr(path, shape, height)
     blocks, written, received = [], 0, 0
 
     def write(scores: np.ndarray, _: object) -> None:
@@ -122,11 +126,12 @@ def _split_off(blocks: list[np.ndarray], count: int) -> tuple[np.ndarray, list[n
 
 @contextmanager
 def _table(
-    open_writer: Callable[[pa.Schema], AbstractContextManager],
+    path: Path,
+    open_writer: Callable[[IO[bytes], pa.Schema], AbstractContextManager],
     text: Callable[[pa.Array], pa.Array],
 ) -> Iterator[Write]:
     with ExitStack() as stack:
-        writer = None
+        file, writer = stack.enter_context(path.open("wb")), None
 
         def write(scores: np.ndarray, carried: dict[str, pa.Array]) -> None:
             nonlocal writer
@@ -134,7 +139,7 @@ def _table(
             numbers = [pa.array(c, mask=empty if empty.any() else None) for c in scores.T.copy()]
             names = text(pa.array(carried, pa.string())).to_pylist() + score_names(len(numbers))
             batch = pa.record_batch([*map(text, carried.values()), *numbers], names)
-            writer = writer or stack.enter_context(open_writer(batch.schema))
+            writer = writer or stack.enter_context(open_writer(file, batch.schema))
             writer.write(batch)
 
         yield write
@@ -143,19 +148,19 @@ def _table(
 def _parquet(path: Path, _: tuple[int, int]) -> AbstractContextManager[Write]:
     from pyarrow.parquet import ParquetWriter
 
-    def open_writer(schema: pa.Schema) -> ParquetWriter:
+    def open_writer(file: IO[bytes], schema: pa.Schema) -> ParquetWriter:
         texts = [field.name for field in schema if field.type == pa.string()]
         # Scores neither repeat nor compress.
         packing = {"use_dictionary": texts, "compression": dict.fromkeys(texts, "snappy")}
-        return ParquetWriter(path, schema.with_metadata(_PARQUET_LABEL), **packing)
+        return ParquetWriter(file, schema.with_metadata(_PARQUET_LABEL), **packing)
 
-    return _table(open_writer, lambda cells: cells)
+    return _table(path, open_writer, lambda cells: cells)
 
 
 def _csv(path: Path, _: tuple[int, int]) -> AbstractContextManager[Write]:
     from pyarrow.csv import CSVWriter
 
-    return _table(lambda schema: CSVWriter(str(path), schema), _defused)
+    return _table(path, CSVWriter, _defused)
 
 
 def _defused(cells: pa.Array) -> pa.Array:

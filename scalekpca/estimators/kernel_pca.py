@@ -32,6 +32,7 @@ from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.session import Session, open_session
 from scalekpca.storage.labels import read_label
 from scalekpca.storage.model_store import FORMAT
+from scalekpca.storage.paths import as_path
 from scalekpca.storage.results import staged
 
 
@@ -156,7 +157,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write the model as a Zarr group, for `scalekpca.load` and `scalekpca transform`."""
         check_is_fitted(self)
-        path = Path(path).expanduser().resolve()
+        path = as_path(path)
         ours = {path.name} if read_label(path, FORMAT) else set()
         if ours and not overwrite:
             raise InputError(f"{path} already holds a model. Pass overwrite=True to replace it.")
@@ -212,6 +213,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         with self._session(lazily) as session:
             if lazily:
                 return lazy_values(self._model.expansion, rows, session)
+            session.reach(self._model.expansion.basis)
             return self._model.expansion.collect(rows, session)
 
     def _settings(self) -> Settings:
@@ -255,7 +257,7 @@ def load(
     A model fitted with your own kernel function needs that `kernel` and its `kernel_params` again.
     """
     estimator = KernelPCA(compute=compute)
-    saved = Saved.read(Path(path).expanduser().resolve(), estimator._room(), kernel, kernel_params)
+    saved = Saved.read(as_path(path), estimator._room(), kernel, kernel_params)
     basis = saved.model.expansion.basis if saved.model.method == "exact" else None
     lazy = basis is not None and is_lazy(basis.array)
     estimator.set_params(**dict(saved.settings))._adopt(saved, basis, lazy, by_name=True)

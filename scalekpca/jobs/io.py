@@ -12,7 +12,7 @@ from scalekpca.data.writers import Format, score_names
 from scalekpca.errors import InputError, LimitError
 from scalekpca.runtime.memory import format_size
 from scalekpca.runtime.session import Session
-from scalekpca.storage.work_dir import free_bytes
+from scalekpca.storage.paths import free_bytes
 
 
 def read(spec: Input, session: Session, trained: Layout | None = None) -> Dataset:
@@ -24,6 +24,7 @@ def read(spec: Input, session: Session, trained: Layout | None = None) -> Datase
 
     dataset = open_input(spec, Opening(spec.key, new_folder, require_memory), trained)
     pa.default_memory_pool().release_unused()
+    session.reach(dataset.rows)
     return dataset
 
 

@@ -10,7 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from scalekpca.errors import InputError, SettingError
 from scalekpca.jobs.schema import Job
 
-_PATHS = [("input", "path"), ("output", "dir"), ("compute", "work_dir")]
+_PATHS = [("input", "path"), ("output", "dir"), ("compute", "work_dir"), ("compute", "scheduler")]
 
 
 def load_job(path: Path, overrides: Sequence[str] = ()) -> Job:
@@ -80,6 +80,9 @@ def _anchor_paths(document: dict[Any, Any], folder: Path) -> None:
     ]:
         section = document.get(name)
         value = section.get(key) if isinstance(section, dict) else None
+        if name == "compute" and key == "scheduler" and not str(value).endswith(".json"):
+            continue
+        value = value.removeprefix("file://") if isinstance(value, str) else value
         if section and value and type(value) in (str, int) and "://" not in str(value):
             section[key] = str((folder / Path(str(value)).expanduser()).resolve())
 

@@ -7,14 +7,17 @@ import numpy as np
 
 from scalekpca.data.columns import listed
 from scalekpca.data.dataset import Dataset, Input, Layout
-from scalekpca.data.writers import Format, embedding_writer, is_embedding
+from scalekpca.data.writers import Format, is_embedding
 from scalekpca.errors import InputError
 from scalekpca.jobs.io import read, require_room
+from scalekpca.jobs.report import PlotSample
+from scalekpca.jobs.scores import write_scores
 from scalekpca.methods.model import Model
 from scalekpca.methods.saved import Saved
 from scalekpca.methods.survey import survey
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.session import Session, open_session
+from scalekpca.storage.paths import as_path
 from scalekpca.storage.results import staged
 
 
@@ -25,7 +28,7 @@ def transform_file(
     form: Any = output.suffix.lower().lstrip(".")
     if form not in get_args(Format):
         raise InputError(f"The output {output} must end in .parquet, .csv, .npy or .zarr.")
-    if output.resolve() == Path(spec.path or "").resolve():
+    if output == as_path(spec.path):
         raise InputError(f"The scores would replace their own input, {output}. Name another file.")
     ours = {output.name} if is_embedding(output) else set()
     with (
@@ -34,11 +37,13 @@ def transform_file(
     ):
         path = staging.claim(output.name)
         saved = Saved.read(model_path, session.resources().memory / 5)
+        session.reach(saved.model.expansion.basis)
         if "missing" not in spec.model_fields_set:
             spec = spec.model_copy(update={"missing": saved.layout.missing})
         dataset = read_like(spec, saved.layout, saved.model.expansion.basis.n_features, session)
         require_room(output.parent, [dataset], len(saved.model.eigenvalues), form)
         warnings = project(saved.model, dataset, spec.path or "", path, form, session)
+        session.work_dir.discard_scores()
     return dataset.n_input_rows, warnings
 
 
@@ -70,6 +75,5 @@ def project(
             f"Rows of {source} lie far outside the training data, so their scores mean little: "
             f"{listed(ranges, 3)}. Check the units."
         )
-    with embedding_writer(path, form, dataset, len(model.eigenvalues)) as write:
-        model.expansion.stream(dataset.rows, session, lambda _, scores: write(scores))
+    write_scores(model, dataset, path, form, session, PlotSample(dataset, size=0))
     return warnings

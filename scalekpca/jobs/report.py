@@ -32,20 +32,29 @@ th, td { padding: .15em 1.2em .15em 0; text-align: left; vertical-align: top; wh
 """
 
 
+def thinned(n_rows: int, share: float, first_row: int) -> np.ndarray:
+    return np.random.default_rng(first_row).random(n_rows) < share
+
+
 class PlotSample:
     """A bounded random sample of the scores and labels, taken as they stream past."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Dataset, size: int = _PLOTTED_ROWS) -> None:
         self.label = dataset.layout.label
-        self._share, self._rng = _PLOTTED_ROWS / len(dataset.rows), np.random.default_rng(0)
+        self.share, self._n_seen = size / len(dataset.rows), 0
         self._scores: list[np.ndarray] = []
         self._labels: list[pa.Array] = []
 
     def add(self, scores: np.ndarray, carried: dict[str, pa.Array]) -> None:
-        chosen = (self._rng.random(len(scores)) < self._share) & ~np.isnan(scores[:, 0])
-        self._scores.append(scores[chosen, :3])
+        chosen = thinned(len(scores), self.share, self._n_seen) & ~np.isnan(scores[:, 0])
+        self._n_seen += len(scores)
+        self.keep(scores[chosen, :3])
         if self.label is not None:
             self._labels.append(pc.utf8_slice_codeunits(carried[self.label].filter(chosen), 0, 60))
+
+    def keep(self, scores: np.ndarray) -> None:
+        """Take scores that are thinned already."""
+        self._scores.append(scores)
 
     @property
     def scores(self) -> np.ndarray:

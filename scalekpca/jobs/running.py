@@ -10,17 +10,19 @@ from typing import Any
 
 from scalekpca.data.columns import listed
 from scalekpca.data.dataset import Dataset
-from scalekpca.data.writers import embedding_writer, is_embedding
-from scalekpca.errors import InputError
+from scalekpca.data.writers import is_embedding
+from scalekpca.errors import InputError, redacted
 from scalekpca.jobs.io import read, require_room
 from scalekpca.jobs.projecting import project, read_like
 from scalekpca.jobs.report import PlotSample, render_report
 from scalekpca.jobs.schema import Job
+from scalekpca.jobs.scores import write_training_scores
 from scalekpca.jobs.summary import summarize, usage
 from scalekpca.methods.choice import choose_method
 from scalekpca.methods.fit import explain, fit
 from scalekpca.methods.saved import Saved
 from scalekpca.runtime.session import Session, open_session
+from scalekpca.storage.paths import as_path
 from scalekpca.storage.results import SUMMARY, earlier_results, staged
 
 log = logging.getLogger("scalekpca")
@@ -30,23 +32,18 @@ _MODEL, _REPORT = "model.zarr", "report.html"
 
 def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
     """Write the job's results, and return its summary."""
-    started, folder = time.perf_counter(), Path(job.output.dir)
+    started, folder = time.perf_counter(), as_path(job.output.dir)
     ours = {name for name in earlier_results(folder) if _still_ours(folder / name)}
     for source in filter(None, [job.input.path, *job.transform.values()]):
-        if folder == Path(source) or (folder.is_relative_to(source) and source.endswith(".zarr")):
-            raise InputError(
-                f"The results would lie inside their input, {source}. Name another folder."
-            )
-        if any(Path(source).is_relative_to(folder / name) for name in ours):
-            raise InputError(
-                f"The results would replace their own input, {source}. Name another folder."
-            )
+        _require_apart(source, folder, ours)
 
     with staged(folder, ours, overwrite) as staging, opened(job) as (job, dataset, session):
         rows, form = dataset.rows, job.output.format or "zarr"
         names = [f"{name}.{form}" for name in ("embedding", *job.transform)]
         embedding, *projected = map(staging.claim, names)
         model_path, report, summary_path = map(staging.claim, [_MODEL, _REPORT, SUMMARY])
+        if session.work_dir.named:
+            session.shared_folder()
         # Everything that can be refused is, before the long work starts.
         others = {
             path: read_like(job.input.for_path(path), dataset.layout, rows.n_features, session)
@@ -59,10 +56,7 @@ def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
         log.info("%s", "\n".join(describe(job, dataset, session)))
 
         model, sample = fit(rows, job.model, session), PlotSample(dataset)
-        with embedding_writer(
-            embedding, form, dataset, len(model.eigenvalues), sample.add
-        ) as write:
-            model.stream_training_scores(rows, session, lambda _, scores: write(scores))
+        write_training_scores(model, dataset, embedding, form, session, sample)
         Saved(job.model, model, dataset.layout).write(model_path)
         summary = summarize(job, dataset, model, session, staging.names)
         if (job.input.id or job.input.label) and form in ("npy", "zarr"):
@@ -71,10 +65,26 @@ def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
             summary["warnings"] += project(model, others[source], source, path, form, session)
         del model
 
+        summary = json.loads(redacted(json.dumps(summary)))
         report.write_text(render_report(summary | usage(started), sample), encoding="utf-8")
         summary |= usage(started)
         summary_path.write_text(json.dumps(summary, indent=2) + "\n")
+        session.work_dir.discard_scores()
     return summary
+
+
+def _require_apart(source: str, folder: Path, ours: set[str]) -> None:
+    def within(inner: object, outer: object) -> bool:
+        return Path(str(inner)).is_relative_to(str(outer))
+
+    if within(folder, source) and (source.endswith(".zarr") or within(source, folder)):
+        raise InputError(
+            f"The results would lie inside their input, {source}. Name another folder."
+        )
+    if any(within(source, folder / name) for name in ours):
+        raise InputError(
+            f"The results would replace their own input, {source}. Name another folder."
+        )
 
 
 def _still_ours(path: Path) -> bool:

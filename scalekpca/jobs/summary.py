@@ -19,7 +19,7 @@ def summarize(
     resolved = job.model_dump(mode="json")
     resolved["compute"] |= {
         "memory_limit": job.compute.memory_limit or job.compute.limit_bytes,
-        "scheduler": job.compute.scheduler or "threads",
+        "scheduler": _without_secrets(job.compute.scheduler or "threads"),
         "n_workers": session.executor.n_threads,
     }
     return {
@@ -49,6 +49,15 @@ def summarize(
         "warnings": [*dataset.notes, *model.notes],
         "files": files,
         "job": resolved,
+    }
+
+
+def _without_secrets(scheduler: Any) -> Any:
+    """Of a cluster class's arguments, only numbers are sure to hold no password or token."""
+    if not isinstance(scheduler, dict):
+        return scheduler
+    return {
+        k: v if k == "class" or isinstance(v, int | float) else "***" for k, v in scheduler.items()
     }
 
 

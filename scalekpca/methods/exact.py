@@ -1,30 +1,23 @@
 """Kernel PCA on the whole kernel matrix."""
 
-import hashlib
-import uuid
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from scalekpca.data.rows import Rows
-from scalekpca.kernels import Kernel, Pairwise
+from scalekpca.kernels import Kernel
 from scalekpca.methods.model import Model, leading_entries
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.rounding import Rounding, measure_rounding
 from scalekpca.methods.settings import Settings
 from scalekpca.methods.sketch import Sketch, scout, sketch
+from scalekpca.methods.solving import solve
 from scalekpca.methods.warm_start import random_start, warm_start
 from scalekpca.operators.expansion import Expansion
-from scalekpca.operators.sweep import CenteredKernel
-from scalekpca.operators.tiles import TileSource
 from scalekpca.runtime.planner import ExactPlan, Planner
 from scalekpca.runtime.session import Session
-from scalekpca.solvers.arpack import solve_arpack
-from scalekpca.solvers.base import Eigenpairs, Goal
-from scalekpca.solvers.block import solve_block
-from scalekpca.solvers.dense import solve_dense
-from scalekpca.storage.kernel_store import KernelStore
+from scalekpca.solvers.base import Eigenpairs, Goal, Start
 
 
 def fit_exact(
@@ -47,7 +40,8 @@ def fit_exact(
         plan = planner.plan(rounding.choose(asked, tol, smallest))
         goal = Goal(count, tol, rounding.noise[plan.precision], settings.max_iter)
         reach = 4 * rounding.reach if plan.precision == "float32" else 0.0
-        pairs, row_means, sweeps = _solve(problem, plan, goal, picture, reach, rng, session)
+        start = partial(_start, problem, picture, plan, goal.noise, reach, rng, session)
+        pairs, row_means, sweeps = solve(problem, plan, goal, start, session)
         n_sweeps, smallest = n_sweeps + sweeps, pairs.values[-1]
         # float32 was chosen by an estimate of the smallest eigenvalue, which may have been high.
         if plan.precision == "float64" or rounding.float32_meets(tol, smallest):
@@ -62,30 +56,17 @@ def fit_exact(
     return _with_notes(model, problem, rounding, tol)
 
 
-def _solve(
+def _start(
     problem: Problem,
-    plan: ExactPlan,
-    goal: Goal,
     picture: Sketch | None,
+    plan: ExactPlan,
+    noise: float,
     reach: float,
     rng: np.random.Generator,
     session: Session,
-) -> tuple[Eigenpairs, np.ndarray, int]:
-    store = _prepare_store(problem, plan, session) if plan.storage == "zarr" else None
-    source = TileSource(problem.kernel, plan.precision, plan.tile, store)
-    hold = plan.storage == "memory"
-    operator = CenteredKernel(problem.rows, source, plan.panel, hold, session.executor)
-    if plan.solver == "dense":
-        pairs = solve_dense(operator.to_dense(), goal.count)
-    else:
-        start = picture and warm_start(problem, picture, plan, goal.noise, reach, rng, session)
-        solve = solve_arpack if plan.solver == "arpack" else solve_block
-        pairs = solve(
-            operator, start or random_start(plan.n_rows, goal.count, rng), goal, plan.capacity
-        )
-    if store:
-        store.write_vector("row_means", operator.row_means)
-    return pairs, operator.row_means, operator.n_sweeps
+) -> Start:
+    warm = picture and warm_start(problem, picture, plan, noise, reach, rng, session)
+    return warm or random_start(plan.n_rows, plan.count, rng)
 
 
 def _model(
@@ -142,38 +123,5 @@ def _with_notes(model: Model, problem: Problem, rounding: Rounding, tol: float) 
     return replace(model, notes=tuple(notes))
 
 
-def _prepare_store(problem: Problem, plan: ExactPlan, session: Session) -> KernelStore:
-    """The store is named by all that its tiles depend on, so stale ones are never used."""
-    rows, path = problem.rows, session.work_dir.claim_kernel_path()
-    identity = hashlib.sha256(repr((problem.kernel, rows.n_features)).encode())
-    if session.work_dir.named:
-        if isinstance(problem.kernel, Pairwise):  # a function's behaviour cannot be fingerprinted
-            identity.update(uuid.uuid4().bytes)
-        session.stream("Reading", _digests, rows, (), lambda _, digests: identity.update(digests))
-    lift = session.collect("Reading", _lift, rows, problem.kernel, problem.shift)
-    store = KernelStore.prepare(path, lift, plan.tile, plan.precision, identity.hexdigest())
-    session.executor.require_visible(path)
-    return store
-
-
-def _scaled(rows: Rows) -> Any:
-    return rows.scaling(rows.read())
-
-
-def _digests(rows: Rows) -> bytes:
-    """Of each row in turn, so that their sequence does not depend on the spans."""
-    block = _scaled(rows)
-    if not rows.is_sparse:
-        return block.tobytes()
-    cells = np.column_stack([block.indices, block.data])
-    return b"".join(
-        hashlib.sha256(row.tobytes()).digest() for row in np.split(cells, block.indptr[1:-1])
-    )
-
-
 def _diagonal(rows: Rows, kernel: Kernel) -> np.ndarray:
-    return kernel.diagonal(_scaled(rows))
-
-
-def _lift(rows: Rows, kernel: Kernel, shift: np.ndarray) -> np.ndarray:
-    return kernel.lift(_scaled(rows), shift)
+    return np.concatenate([kernel.diagonal(points) for _, points in rows.blocks()])

@@ -1,19 +1,25 @@
 """From rows and settings to a model. The estimator and jobs both come through here."""
 
+import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from scalekpca.data.dataset import Layout
 from scalekpca.data.rows import Rows
-from scalekpca.errors import ConvergenceError, LimitError
+from scalekpca.errors import ConvergenceError, InputError, LimitError
 from scalekpca.methods.choice import choose_method
 from scalekpca.methods.exact import fit_exact
 from scalekpca.methods.model import Model
 from scalekpca.methods.nystrom.growth import OutOfReach, first_plan, fit_nystrom
 from scalekpca.methods.problem import Problem, build_kernel, pose
+from scalekpca.methods.saved import Saved
 from scalekpca.methods.settings import Settings
 from scalekpca.runtime.planner import Planner
 from scalekpca.runtime.session import Session
+from scalekpca.storage.checkpoints import digest
+from scalekpca.storage.paths import remove
 
 _DENSE_UP_TO = 400
 _LOADED_SHARE = 0.2  # of the memory, for input that would otherwise be read again and again
@@ -28,16 +34,13 @@ def fit(rows: Rows, settings: Settings, session: Session, copy: bool = False) ->
         notes += (
             f"n_components={settings.n_components} was cut to the number of rows, {len(rows)}.",
         )
-    if path := rows.path:
-        session.executor.require_visible(path)
+    session.reach(rows)
 
     if choice.method == "exact":
         model = _exact(rows, settings, session, copy)
     else:
-        plan = first_plan(rows, settings, session)
-        problem, rng = _posed(rows, settings, session)
         try:
-            model = fit_nystrom(problem, settings, plan, choice.may_go_exact, rng, session)
+            model = _nystrom(rows, settings, choice.may_go_exact, session)
         except OutOfReach as failure:
             if not choice.may_go_exact:
                 raise
@@ -82,7 +85,9 @@ def _in_blocks(rows: Rows, settings: Settings) -> Rows:
 
 def _exact(rows: Rows, settings: Settings, session: Session, copy: bool) -> Model:
     planner = planner_for(rows, settings, session)
-    planner.first_plan(settings.tolerance(len(rows)))  # refuses before anything is read
+    # These refuse before anything is read.
+    if planner.first_plan(settings.tolerance(len(rows))).storage == "zarr":
+        session.shared_folder()
     wanted = copy if rows.in_memory else session.executor.in_process
     if wanted and rows.nbytes < _LOADED_SHARE * planner.resources.memory:
         loaded = planner.holding(rows.nbytes)
@@ -91,6 +96,21 @@ def _exact(rows: Rows, settings: Settings, session: Session, copy: bool) -> Mode
             planner = replace(loaded, rows=rows)
     problem, rng = _posed(rows, settings, session)
     return fit_exact(problem, settings, planner, rng)
+
+
+def _nystrom(rows: Rows, settings: Settings, may_go_exact: bool, session: Session) -> Model:
+    plan = first_plan(rows, settings, session)
+    problem, rng = _posed(rows, settings, session)
+    name = digest(problem.identity, settings.model_dump_json(), session.compute.precision)
+    kept = problem.checkpoints.folder and problem.checkpoints.folder / f"model-{name}.zarr"
+    if kept:
+        with suppress(InputError):  # absent, or cut short
+            return Saved.read(kept, math.inf).model
+        remove(kept)
+    model = fit_nystrom(problem, settings, plan, may_go_exact, rng, session)
+    if kept:
+        Saved(settings, model, Layout()).write(kept)
+    return model
 
 
 def _posed(rows: Rows, settings: Settings, session: Session) -> tuple[Problem, np.random.Generator]:

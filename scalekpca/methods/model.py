@@ -1,6 +1,5 @@
 """A fitted kernel PCA."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +9,6 @@ from scalekpca.data.rows import Rows
 from scalekpca.errors import InputError
 from scalekpca.methods.extent import Extent
 from scalekpca.operators.expansion import Expansion
-from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
 
 _BLOCK = 4096
@@ -40,15 +38,6 @@ class Model:
             return None
         # Rounding can leave the trace a hair below the eigenvalues' sum, or at zero.
         return self.eigenvalues / (max(self.total_variance, self.eigenvalues.sum()) or 1)
-
-    def stream_training_scores(
-        self, rows: Rows, session: Session, consume: Callable[[slice, np.ndarray], None]
-    ) -> None:
-        if self.eigenvectors is None:
-            self.expansion.stream(rows, session, consume)
-            return
-        for span in spans(self.n_samples, max(1, 2**19 // len(self.eigenvalues))):
-            consume(span, self.eigenvectors[span] * np.sqrt(self.eigenvalues))
 
     def require_same_features(self, rows: Rows) -> None:
         if rows.n_features != (expected := self.expansion.basis.n_features):

@@ -1,5 +1,6 @@
 """From settings and raw rows to a definite kernel on scaled rows."""
 
+import uuid
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,10 +8,14 @@ import numpy as np
 from scalekpca.data.rows import Rows, Scaling
 from scalekpca.kernels import RBF, Cosine, Kernel, Linear, Pairwise, Polynomial, Sigmoid
 from scalekpca.methods.extent import Extent
+from scalekpca.methods.fingerprint import fingerprint
 from scalekpca.methods.settings import Settings
 from scalekpca.methods.survey import survey
 from scalekpca.points import distinct_distances, typical_row
 from scalekpca.runtime.session import Session
+from scalekpca.storage.checkpoints import Checkpoints, digest
+
+_DECIDE_THE_KERNEL = ("kernel", "gamma", "degree", "coef0", "standardize", "random_state")
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,8 @@ class Problem:
     gamma: float
     shift: np.ndarray  # taken from the scaled rows, where centring makes that harmless
     sample: np.ndarray  # scaled rows, drawn uniformly
+    identity: str  # a digest of all that the kernel matrix depends on
+    checkpoints: Checkpoints
     constant: bool
     extent: Extent
     notes: tuple[str, ...]
@@ -27,7 +34,14 @@ class Problem:
 
 def pose(rows: Rows, settings: Settings, rng: np.random.Generator, session: Session) -> Problem:
     seen = survey(rows, rng, session)
-    mean, variance, scaling = seen.mean, seen.variance, Scaling()
+    # What a function does cannot be fingerprinted, so nothing kept for one is used again.
+    reusable = session.work_dir.named and not callable(settings.kernel)
+    content = fingerprint(rows, session) if reusable else uuid.uuid4().hex
+    recipe = [getattr(settings, name) for name in _DECIDE_THE_KERNEL]
+    checkpoints = session.work_dir.fit_checkpoints(digest(content, *recipe))
+    # Their last bits depend on how the rows were cut into tasks, and must not change on a rerun.
+    mean, variance = checkpoints.remember("moments", lambda: (seen.mean, seen.variance))
+    scaling = Scaling()
     if settings.standardize:
         deviation = np.sqrt(variance)
         # A column that varies only by rounding is constant, and is left unscaled.
@@ -66,6 +80,8 @@ def pose(rows: Rows, settings: Settings, rng: np.random.Generator, session: Sess
         gamma,
         shift,
         scaling(seen.sample),
+        digest(content, kernel, scaling.center, scaling.scale),
+        checkpoints,
         constant,
         Extent.of(seen),
         tuple(notes),

@@ -1,6 +1,5 @@
 """The one form that every fitted model takes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -76,17 +75,10 @@ class Expansion:
             if chosen.any()
         ]
 
-    def stream(
-        self, rows: Rows, session: Session, consume: Callable[[slice, np.ndarray], None]
-    ) -> None:
-        """Hand the values for each span of rows to `consume`, in order."""
-        session.stream(
-            "Projecting", _apply, rows, (self,), consume, width=self.width, work=len(self.basis)
-        )
-
     def collect(self, rows: Rows, session: Session, dtype: type = np.float64) -> np.ndarray:
         values: np.ndarray = np.empty((len(rows), self.width), dtype)
-        self.stream(rows, session, values.__setitem__)
+        sizes = {"width": self.width, "work": len(self.basis)}
+        session.stream("Projecting", _apply, rows, (self,), values.__setitem__, **sizes)
         return values
 
 

@@ -28,12 +28,11 @@ class CenteredKernel:
         self._origins: list[tuple[Any, ...]] = [
             (source, parts[i], None if i == j else parts[j]) for i, j in self._pairs
         ]
-        if hold:
-            held = executor.keep("Computing the kernel", _hold, self._origins)
-            self._origins = [(tiles, None, None) for tiles in held]
+        self._to_hold = hold
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         """Kc @ vectors."""
+        label = self._next_sweep()
         width, first = vectors.shape[1], not self.row_means.size
         # BLAS is fastest on multiples of 8. Spare columns are ones, which give the row sums.
         padded = 1 if width + first == 1 else round_up(width + first, 8)
@@ -52,7 +51,7 @@ class CenteredKernel:
             (*origin, blocks[i], None if i == j else blocks[j])
             for origin, (i, j) in zip(self._origins, self._pairs, strict=True)
         ]
-        self._executor.each(self._next_sweep(), _product, tasks, add)
+        self._executor.each(label, _product, tasks, add)
         del blocks, tasks
         if first:
             self._set_row_means(product[:, width] / self._size)
@@ -67,11 +66,15 @@ class CenteredKernel:
             for rows, columns, tile in tiles:
                 block[rows, columns], mirror[columns, rows] = tile, tile.T
 
-        self._executor.each(self._next_sweep(), _hold, self._origins, place)
+        label = self._next_sweep()
+        self._executor.each(label, _hold, self._origins, place)
         self._set_row_means(matrix.mean(axis=1))
         return center_block(matrix, self.row_means, self.row_means, self.row_means.mean())
 
     def _next_sweep(self) -> str:
+        if self._to_hold:
+            held = self._executor.keep("Computing the kernel", _hold, self._origins)
+            self._origins, self._to_hold = [(tiles, None, None) for tiles in held], False
         self.n_sweeps += 1
         return f"Sweep {self.n_sweeps}"
 

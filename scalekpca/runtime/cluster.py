@@ -1,19 +1,24 @@
-"""Running tasks on dask.distributed."""
+"""Running tasks on dask.distributed, through the loss of workers."""
 
 import logging
-import os
+import threading
+import time
 import uuid
 from collections import deque
-from collections.abc import Callable
-from contextlib import ExitStack
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import count
 from typing import Any
 
-from distributed import Client, Future, LocalCluster
+from distributed import Future, KilledWorker
 
+from scalekpca import __version__
 from scalekpca.data.rows import Rows, is_dask
-from scalekpca.errors import InputError
+from scalekpca.errors import ClusterError
+from scalekpca.runtime.compute import Compute
+from scalekpca.runtime.connecting import connect, require_same_package, require_version
 from scalekpca.runtime.executor import (
     RESULTS_PER_THREAD,
     Consumer,
@@ -23,118 +28,194 @@ from scalekpca.runtime.executor import (
     call,
 )
 
-_PATIENCE = 30  # seconds to wait for a first worker
-_blas_limits: dict[str, Any] = {}  # on a worker: how to undo each run's limit
+log = logging.getLogger("scalekpca")
+
+_TRIES = 8  # for one task, each after another loss
+_RESUME = "With a named work_dir, running again resumes the work."
+_LOST = (CancelledError, OSError)  # how the loss of data or of a connection shows
+
+
+class _Remote:
+    """A value on the cluster, and how to make it again.
+
+    Dask recomputes a lost result itself, but not data sent to it, nor what depends on that.
+    """
+
+    def __init__(self, make: Callable[[], Future]) -> None:
+        self._make = make
+        self._future: Future | None = None
+
+    def future(self) -> Future:
+        if self._future is None or self._future.status in ("lost", "cancelled"):
+            self._future = self._make()
+        return self._future
+
+    def forget(self) -> None:
+        self._future = None
 
 
 class Cluster(Executor):
-    """A local cluster of processes, the cluster at an address, or the user's client."""
-
     in_process = False
 
-    def __init__(self, scheduler: str | Client, n_workers: int, progress: bool | None) -> None:
-        super().__init__(progress)
+    def __init__(self, scheduler: Any, compute: Compute) -> None:
+        super().__init__(compute.progress)
         self.on_this_machine = scheduler == "processes"
+        self._patience = compute.worker_timeout or (3600 if isinstance(scheduler, dict) else 60)
+        self._workers: list[str] = []
+        self._turns, self._counted_at = count(), 0.0
         with ExitStack() as stack:
-            client = self._client = _connect(scheduler, n_workers, stack)
-            try:
-                client.wait_for_workers(1, timeout=_PATIENCE)
-            except TimeoutError:
-                raise InputError(
-                    f"No worker joined the Dask cluster in {_PATIENCE} s. Start some with "
-                    "`dask worker`, or scale the cluster up."
-                ) from None
-            workers = client.scheduler_info(n_workers=-1)["workers"].values()
-            self.n_threads = sum(worker["nthreads"] for worker in workers)
-            self.threads_per_worker = max(worker["nthreads"] for worker in workers)
-            self.worker_memory = min(worker["memory_limit"] or 0 for worker in workers) or None
-            run = uuid.uuid4().hex
-            client.run(_limit_blas, run)
-            stack.callback(self._restore_blas, run)
+            self._client = connect(scheduler, compute.n_workers, stack)
+            self._count_workers()
+            require_same_package(self._client)
             self._cleanup = stack.pop_all()
 
     def close(self) -> None:
         self._cleanup.close()
 
-    def share(self, value: Any) -> Future:
+    def share(self, value: Any) -> _Remote:
         if isinstance(value, Rows) and is_dask(value.array):
-            block = self._client.compute(value.array)
-            return self._client.submit(value.holding(None).holding, block, pure=False)
-        return self._client.scatter([value], hash=False)[0]
+            return _Remote(partial(self._compute, value))
+        return _Remote(partial(self._scatter, value))
 
-    def require_visible(self, path: Any) -> None:
-        seen = self._client.run(Path(path).exists)
-        if blind := [worker for worker, exists in seen.items() if not exists]:
-            raise InputError(
-                f"The worker {blind[0]} cannot see {path}. Use a path on a disk that all workers "
-                "share."
-            )
+    def disagreeing(self, question: Callable[[], object]) -> str | None:
+        expected, answers = question(), self._client.run(question, on_error="return")
+        return next((worker for worker, answer in answers.items() if answer != expected), None)
 
     def _run(
         self, function: Callable[..., Any], tasks: Tasks, consume: Consumer, fetch: bool
     ) -> None:
-        running: deque[tuple[int, Future]] = deque()
+        self._count_workers()
+        running: deque[tuple[int, _Remote]] = deque()
 
         def finish_oldest() -> None:
-            index, future = running.popleft()
-            consume(index, future.result() if fetch or future.exception() else future)
+            index, remote = running.popleft()
+            consume(index, self._finished(remote, fetch))
 
         for index, task in enumerate(tasks):
-            if len(running) >= RESULTS_PER_THREAD * self.n_threads:
+            while len(running) >= RESULTS_PER_THREAD * self.n_threads:
                 finish_oldest()
-            arguments = [self.share(a) if _carries_rows(a) else a for a in task]
-            key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
-            running.append((index, self._client.submit(call, function, *arguments, key=key)))
+            arguments = [self.share(a) if self._carries_rows(a) else a for a in task]
+            remote = _Remote(partial(self._submit, function, arguments, spread=not fetch))
+            running.append((index, remote))
+            try:
+                remote.future()
+            except _LOST:
+                self._count_workers()  # it is tried again when its turn comes
         while running:
             finish_oldest()
 
-    def _restore_blas(self, run: str) -> None:
-        if self._client.status == "running":
-            self._client.run(_unlimit_blas, run, on_error="ignore")
+    def _finished(self, remote: _Remote, fetch: bool) -> Any:
+        """The task's result, or with `fetch` off the task itself, once it has succeeded."""
+        for _ in range(_TRIES):
+            future = None
+            try:
+                future = remote.future()
+                while not _ends_within(future, seconds=1):
+                    self._count_workers()
+                if time.monotonic() - self._counted_at > 1:  # to use workers that join late
+                    self._count_workers()
+                return future.result() if fetch or future.status != "finished" else remote
+            except KilledWorker:
+                raise ClusterError(
+                    "Several workers died running the same task, most likely for lack of memory. "
+                    f"Give them more, or lower memory_limit. {_RESUME}"
+                ) from None
+            except _LOST as error:
+                if future and future.status == "error" and not isinstance(error, CancelledError):
+                    raise  # the task's own, such as a full disk
+                remote.forget()
+                time.sleep(0.3)  # for news of what else was lost
+                self._count_workers()
+        raise ClusterError(f"The cluster lost the same task {_TRIES} times. {_RESUME}")
+
+    def _submit(self, function: Callable[..., Any], arguments: list[Any], spread: bool) -> Future:
+        values = [a.future() if isinstance(a, _Remote) else a for a in arguments]
+        key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
+        # Results that stay are dealt out evenly, since they decide where later tasks run.
+        where = {"workers": self._next_worker(), "allow_other_workers": True} if spread else {}
+        return self._client.submit(_on_worker, __version__, function, *values, key=key, **where)
+
+    def _scatter(self, value: Any) -> Future:
+        if isinstance(value, Rows) and value.path in self.relayed:
+            value = value.holding(value.read())
+        return self._client.scatter([value], self._next_worker(), hash=False, timeout=2)[0]
+
+    def _compute(self, rows: Rows) -> Future:
+        block = self._client.compute(rows.array)
+        return self._client.submit(rows.holding(None).holding, block, pure=False)
+
+    def _next_worker(self) -> list[str]:
+        return [self._workers[next(self._turns) % len(self._workers)]]
+
+    def _carries_rows(self, argument: Any) -> bool:
+        if not isinstance(argument, Rows):
+            return False
+        return argument.in_memory or is_dask(argument.array) or argument.path in self.relayed
+
+    def _count_workers(self) -> None:
+        """Learn who is there now, waiting if nobody is."""
+        started, announced = time.monotonic(), False
+        while not (workers := self._roll_call()):
+            waited = time.monotonic() - started
+            if waited > self._patience:
+                raise ClusterError(
+                    f"The Dask cluster has had no worker for {self._patience:g} s. Start some, or "
+                    f"raise compute.worker_timeout. {_RESUME}"
+                )
+            if waited > 2 and not announced:
+                log.info("Waiting up to %g s for a Dask worker", self._patience)
+                announced = True
+            time.sleep(0.2)
+        self._workers, self._counted_at = sorted(workers), time.monotonic()
+        threads = [worker["nthreads"] for worker in workers.values()]
+        self.n_threads, self.threads_per_worker = sum(threads), max(threads)
+        self.worker_memory = min(w["memory_limit"] or 0 for w in workers.values()) or None
+
+    def _roll_call(self) -> dict[str, Any]:
+        client = self._client
+        try:
+            if client.status == "running":
+                identity = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=60)
+                return identity["workers"]
+        except (*_LOST, AttributeError):
+            pass
+        raise ClusterError(f"The connection to the Dask scheduler was lost. {_RESUME}")
 
 
-def _carries_rows(argument: Any) -> bool:
-    return isinstance(argument, Rows) and (argument.in_memory or is_dask(argument.array))
+def _ends_within(future: Future, seconds: float) -> bool:
+    if not future.done():
+        try:
+            future.exception(timeout=seconds)
+        except TimeoutError:
+            return False
+    return True
 
 
-def _connect(scheduler: str | Client, n_workers: int, stack: ExitStack) -> Client:
-    if not isinstance(scheduler, str):
-        return scheduler
-    target: Any = scheduler
-    if scheduler == "processes":
-        # Starting workers leaves their one-thread settings in this process's environment.
-        stack.callback(_restore_environment, dict(os.environ))
-        target = LocalCluster(
-            n_workers=n_workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            local_directory=stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)),
-            silence_logs=logging.ERROR,
-        )
-        stack.callback(target.close)
-    try:
-        client = Client(target, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {scheduler}: {error}. Check the address that "
-            "`dask scheduler` printed."
-        ) from None
-    stack.callback(client.close)
-    return client
+def _on_worker(version: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    require_version("A worker that joined late", __version__, version)
+    with _ONE_BLAS_THREAD.held():
+        return call(function, *arguments)
 
 
-def _restore_environment(saved: dict[str, str]) -> None:
-    for name in os.environ.keys() - saved.keys():
-        del os.environ[name]
-    os.environ.update(saved)
+class _SharedLimit:
+    """One BLAS thread while any of our tasks runs in this process, and the user's setting after."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders = threading.Lock(), 0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._limit = blas_threads(1)
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limit.restore_original_limits()
 
 
-def _limit_blas(run: str) -> None:
-    _blas_limits[run] = blas_threads(1)
-
-
-def _unlimit_blas(run: str) -> None:
-    if limit := _blas_limits.pop(run, None):
-        limit.restore_original_limits()
+_ONE_BLAS_THREAD = _SharedLimit()

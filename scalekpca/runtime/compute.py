@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from dask.utils import parse_bytes
-from pydantic import AfterValidator, Field, PositiveInt
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from scalekpca.options import Options
 from scalekpca.runtime.memory import machine_memory
@@ -18,17 +18,13 @@ def _a_size(size: float | str) -> float | str:
 
 
 def _a_scheduler(scheduler: Any) -> Any:
-    if isinstance(scheduler, str) and ":" in scheduler:
-        return scheduler
-    if hasattr(scheduler, "scheduler_info") and hasattr(scheduler, "submit"):
+    if isinstance(scheduler, str | Path) and str(scheduler).endswith(".json"):
+        return str(scheduler)
+    is_address = isinstance(scheduler, str) and ":" in scheduler
+    is_class = isinstance(scheduler, dict) and isinstance(scheduler.get("class"), str)
+    if is_address or is_class or hasattr(scheduler, "run_on_scheduler"):
         return scheduler
     raise ValueError
-
-
-def _a_local_folder(path: str | Path) -> str | Path:
-    if "://" in str(path) or not str(path):
-        raise ValueError
-    return path
 
 
 class Compute(Options):
@@ -42,10 +38,13 @@ class Compute(Options):
     kernel_storage : "auto", "memory", "zarr" or "recompute"
         Where kernel tiles are kept between sweeps. Auto takes the fastest that fits.
     work_dir : path, default: a temporary folder, removed afterwards
-        With Zarr storage the kernel is kept at `<work_dir>/kernel.zarr`.
-    scheduler : "threads", "processes", an address or a Client
+        A path or URL. Runs resume from what it holds. With Zarr storage the kernel is kept
+        at `<work_dir>/kernel.zarr`.
+    scheduler : "threads", "processes", an address, scheduler file, cluster class or Client
         By default the active Dask client, or else threads.
     n_workers : int, default: all cores
+    worker_timeout : float, default: 60, or an hour for a cluster class
+        Seconds to wait when a cluster has no worker.
     precision : "auto", "float32" or "float64"
         The type of tiles. Auto uses float32 only where a check shows that it meets `tol`.
     progress : bool, default: on in a terminal or notebook, for long work
@@ -57,16 +56,18 @@ class Compute(Options):
     kernel_storage: Literal["auto", "memory", "zarr", "recompute"] = Field(
         default="auto", description="'auto', 'memory', 'zarr' or 'recompute'"
     )
-    work_dir: Annotated[str | Path, AfterValidator(_a_local_folder)] | None = Field(
-        default=None, description="the path of a folder"
+    work_dir: Annotated[str, Field(min_length=1)] | Path | None = Field(
+        default=None, description="the path or URL of a folder"
     )
     scheduler: (
         Literal["threads", "processes"] | Annotated[Any, AfterValidator(_a_scheduler)] | None
     ) = Field(
         default=None,
-        description="'threads', 'processes', an address such as 'tcp://host:8786', or a Client",
+        description="'threads', 'processes', an address like 'tcp://host:8786', a scheduler file "
+        "ending in .json, a cluster `class` with its arguments, or a Client",
     )
     n_workers: PositiveInt | None = Field(default=None, description="a whole number, at least 1")
+    worker_timeout: PositiveFloat | None = Field(default=None, description="a number of seconds")
     precision: Literal["auto", "float32", "float64"] = Field(
         default="auto", description="'auto', 'float32' or 'float64'"
     )

@@ -1,6 +1,5 @@
 """Running a list of tasks on Dask, and taking in their results in order."""
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,8 @@ from typing import Any, TypeVar
 import dask.threaded
 import numpy as np
 from threadpoolctl import ThreadpoolController
-from tqdm import tqdm
+
+from scalekpca.runtime.progress import progress
 
 Result = TypeVar("Result")
 Tasks = Sequence[tuple[Any, ...]]
@@ -31,6 +31,7 @@ class Executor(ABC):
 
     def __init__(self, progress: bool | None) -> None:
         self._progress = progress
+        self.relayed: set[Any] = set()  # files that this process reads on the workers' behalf
 
     def each(
         self,
@@ -59,8 +60,9 @@ class Executor(ABC):
         """A stand-in for an argument of many tasks, which is then sent only once."""
         return value
 
-    def require_visible(self, path: Any) -> None:  # noqa: B027
-        """Refuse a path that the workers cannot see."""
+    def disagreeing(self, question: Callable[[], object]) -> str | None:
+        """A worker that fails to answer as this process does, if there is one."""
+        return None
 
     @abstractmethod
     def close(self) -> None: ...
@@ -72,17 +74,11 @@ class Executor(ABC):
 
     @contextmanager
     def _counting(self, label: str, total: int, consume: Consumer) -> Iterator[Consumer]:
-        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        if total < 2 or not (watched if self._progress is None else self._progress):
-            yield consume
-            return
-        layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} to go"
-        delay = 0 if self._progress else 1
-        with tqdm(desc=label, total=total, delay=delay, leave=False, bar_format=layout) as bar:
+        with progress(label, total, self._progress) as advance:
 
             def counted(index: int, result: Any) -> None:
                 consume(index, result)
-                bar.update()
+                advance()
 
             yield counted
 

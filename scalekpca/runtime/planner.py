@@ -110,7 +110,8 @@ class ExactPlan:
             fetch = sweeps * compute
         else:
             write, read = _MEMORY_SPEED if self.storage == "memory" else _CACHED_FILE_SPEED
-            if self.storage == "zarr" and self.tile_bytes > machine_memory() / 2:
+            cached = not resources.remote_store and self.tile_bytes < machine_memory() / 2
+            if self.storage == "zarr" and not cached:
                 write, read = (speed * resources.threads_per_worker for speed in _DISK_SPEED)
             fetch = compute + self.itemsize * (write + sweeps * read)
         dense = 1.5e-10 * self.n_rows**3 if self.solver == "dense" else 0
@@ -252,7 +253,9 @@ def _storages(session: Session) -> list[Storage]:
     chosen = session.compute.kernel_storage
     if chosen != "auto":
         return [chosen]
-    shared_disk = session.executor.on_this_machine or session.work_dir.named
+    shared_disk = session.executor.on_this_machine
+    if not shared_disk and session.work_dir.named:
+        shared_disk = session.workers_see(session.work_dir.claim())
     return ["recompute", "memory", "zarr"] if shared_disk else ["recompute", "memory"]
 
 

@@ -20,6 +20,7 @@ class Resources:
     worker_limit: int | None  # None when tasks run in this process
     n_threads: int
     threads_per_worker: int
+    remote_store: bool = False  # the work folder is at a URL
 
     @property
     def memory(self) -> int:

@@ -1,19 +1,24 @@
 """One run's workers, memory and working folder."""
 
 import sys
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from dask.system import CPU_COUNT
 
 from scalekpca.data.rows import Rows
+from scalekpca.errors import InputError
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.executor import Executor, Threads, blas_threads
 from scalekpca.runtime.memory import resident_memory
 from scalekpca.runtime.resources import Resources
+from scalekpca.storage.paths import is_url
 from scalekpca.storage.work_dir import WorkDir
 
 Result = TypeVar("Result")
@@ -39,7 +44,41 @@ class Session:
             worker_limit=None if executor.in_process else worker_limit,
             n_threads=executor.n_threads,
             threads_per_worker=executor.threads_per_worker,
+            remote_store=is_url(self.work_dir.named),
         )
+
+    def workers_see(self, folder: Path) -> bool:
+        """Whether a file written here shows on every worker."""
+        if self.executor.on_this_machine:
+            return True
+        marker = folder / f".scalekpca-{uuid.uuid4().hex}"
+        marker.write_bytes(b"")
+        try:
+            return self.executor.disagreeing(marker.exists) is None
+        finally:
+            marker.unlink()
+
+    def shared_folder(self) -> Path:
+        """The work folder, which workers must see."""
+        if not self.workers_see(folder := self.work_dir.claim()):
+            raise InputError(
+                f"The workers cannot all see the work folder {folder}. Set work_dir to a URL or a "
+                "path on a disk that they share, or leave out work_dir and kernel_storage."
+            )
+        return folder
+
+    def reach(self, rows: Rows) -> None:
+        """Make sure that workers read the same rows from a file as this process does."""
+        if self.executor.on_this_machine or not rows.path:
+            return
+        ends = [rows.part(slice(start, start + 1)) for start in (0, len(rows) - 1)]
+        if worker := self.executor.disagreeing(partial(_contents, ends)):
+            if not self.work_dir.is_scratch(Path(str(rows.path))):
+                raise InputError(
+                    f"The worker {worker} cannot see {rows.path}, or sees other data there. Put it "
+                    "on a disk that all workers share, or at a URL."
+                )
+            self.executor.relayed.add(rows.path)  # our own copy of a table, say
 
     def stream(
         self,
@@ -78,6 +117,10 @@ class Session:
         return rows.holding(array)
 
 
+def _contents(parts: list[Rows]) -> list[bytes]:
+    return [replace(part, as_dense=True).read().tobytes() for part in parts]
+
+
 @contextmanager
 def open_session(compute: Compute, whole_process: bool = False) -> Iterator[Session]:
     with ExitStack() as stack:
@@ -95,7 +138,7 @@ def _start_executor(compute: Compute) -> Executor:
         return Threads(n_workers, compute.progress)
     from scalekpca.runtime.cluster import Cluster
 
-    return Cluster(scheduler, n_workers, compute.progress)
+    return Cluster(scheduler, compute)
 
 
 def _active_client() -> Any:

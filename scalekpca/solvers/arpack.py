@@ -1,5 +1,7 @@
 """The top eigenpairs from scipy.sparse.linalg.eigsh."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse.linalg import ArpackError, ArpackNoConvergence, LinearOperator, eigsh
 
@@ -19,7 +21,7 @@ def solve_arpack(product: Product, start: Start, goal: Goal, capacity: int) -> E
     found = _lanczos(product, start.vectors[:, : goal.count].sum(axis=1), goal)
     checked = start._replace(vectors=np.hstack([found, start.vectors]))
     del found
-    return solve_block(product, checked, Goal(goal.count, goal.tol, goal.noise), capacity)
+    return solve_block(product, checked, replace(goal, max_iter=None), capacity)
 
 
 def _lanczos(product: Product, first: np.ndarray, goal: Goal) -> np.ndarray:

@@ -27,6 +27,8 @@ class Goal:
     tol: float
     noise: float  # how far rounding may move a product with a unit vector
     max_iter: int | None = None
+    # Called after each block product with the `vectors`, `products` and `sweeps` to resume from.
+    checkpoint: Callable[[np.ndarray, np.ndarray, int], None] | None = None
 
     def allowed(self, values: np.ndarray) -> np.ndarray:
         """The computed residuals that meet the goal, or get as near as rounding lets them."""
@@ -37,3 +39,5 @@ class Start(NamedTuple):
     vectors: np.ndarray
     covers: bool = False  # no wanted eigenvector can be orthogonal to `vectors`
     precondition: Preconditioner | None = None
+    products: np.ndarray | None = None  # known already; `vectors` are then orthonormal
+    sweeps: int = 0  # that led to them

@@ -23,11 +23,17 @@ def solve_block(product: Product, start: Start, goal: Goal, capacity: int) -> Ei
     size, tracked = start.vectors.shape
     basis = _Basis(size, min(capacity, size))
     directions, previous = start.vectors, np.empty((0, 0))
-    for sweep in range(1, (goal.max_iter or _MAX_SWEEPS) + 1):
-        grew = basis.extend(directions, product)
+    first = start.sweeps or 1
+    for sweep in range(first, max(first, goal.max_iter or _MAX_SWEEPS) + 1):
+        if start.products is not None and sweep == first:
+            grew = basis.append(directions, start.products)
+        else:
+            grew = basis.extend(directions, product)
         del directions
         all_values, coefficients = basis.ritz()
         values, leading = all_values[:tracked], coefficients[:, :tracked]
+        if goal.checkpoint:
+            goal.checkpoint(basis.combine(leading), basis.multiplied(leading), sweep)
         residuals = basis.residuals(values, leading)
         norms = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
 
@@ -84,12 +90,11 @@ class _Basis:
         """Add what is new in `directions`, at the cost of one product. False if nothing is."""
         block = _orthonormalize(directions, self._vectors[:, : self.used])
         block = block[:, : self.capacity - self.used]
-        if not block.size:
-            return False
+        return bool(block.size) and self.append(block, product(block))
+
+    def append(self, block: np.ndarray, products: np.ndarray) -> bool:
         new = slice(self.used, self.used + block.shape[1])
-        self._vectors[:, new] = block
-        del block
-        self._products[:, new] = product(self._vectors[:, new])
+        self._vectors[:, new], self._products[:, new] = block, products
         self.used = new.stop
         self._projection[new, : new.stop] = self._products[:, new].T @ self._vectors[:, : new.stop]
         self._projection[: new.start, new] = self._projection[new, : new.start].T
@@ -102,8 +107,11 @@ class _Basis:
     def combine(self, coefficients: np.ndarray) -> np.ndarray:
         return self._vectors[:, : self.used] @ coefficients
 
+    def multiplied(self, coefficients: np.ndarray) -> np.ndarray:
+        return self._products[:, : self.used] @ coefficients
+
     def residuals(self, values: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-        residuals = self._products[:, : self.used] @ coefficients
+        residuals = self.multiplied(coefficients)
         residuals -= self.combine(coefficients * values)
         return residuals
 

@@ -1,7 +1,7 @@
 """The upper triangle of a kernel matrix as checksummed Zarr chunks. See docs/formats.md."""
 
-import shutil
-from dataclasses import dataclass
+import re
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,15 +10,16 @@ import numpy as np
 
 from scalekpca.centering import center_block
 from scalekpca.errors import InputError
+from scalekpca.storage.checkpoints import digest
 from scalekpca.storage.codecs import CHECKED
 from scalekpca.storage.labels import read_label
+from scalekpca.storage.paths import as_path, make_folder, remove, zarr_store
 from scalekpca.tiling import spans
 
 if TYPE_CHECKING:
     import dask.array
 
 _FORMAT, _VERSION = "scalekpca-kernel", 1
-_MEMBERS = {"zarr.json", "tiles", "lift", "row_means"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class KernelStore:
     """Tiles are read and written as plain chunk files, several times faster than through zarr."""
 
     path: Path
+    name: str  # of the group within it. Tiles of another kernel can never land there.
     size: int
     tile: int
     dtype: str
@@ -35,25 +37,20 @@ class KernelStore:
         """A store for the kernel that `identity` names. Tiles already there for it are kept."""
         import zarr
 
-        attributes: dict[str, Any] = {
-            "format": _FORMAT,
-            "version": _VERSION,
-            "identity": identity,
-            "size": len(lift),
-            "tile": tile,
-            "dtype": dtype,
-        }
-        if path.exists() and (existing := _attributes(path, replacing=True)) != attributes:
-            # The label goes last, so that a store half removed is still known to be ours.
-            for member in _MEMBERS - {"zarr.json"}:
-                shutil.rmtree(path / member, ignore_errors=True)
-            (path / "zarr.json").unlink(missing_ok=not existing)
-        group = zarr.open_group(path, mode="a", attributes=attributes)
-        store = cls(path, len(lift), tile, dtype)
-        if not (path / "tiles" / "zarr.json").exists():
-            group.create_array(
-                "tiles", shape=(store.size,) * 2, chunks=(tile, tile), dtype=dtype, **CHECKED
-            )
+        store = cls(path, digest(identity, tile, dtype), len(lift), tile, dtype)
+        label: dict[str, Any] = {"format": _FORMAT, "version": _VERSION, **asdict(store)}
+        del label["path"]
+        if path.exists():
+            _attributes(path, replacing=True)
+            for other in list(path.iterdir()):
+                if re.fullmatch("[0-9a-f]{32}", other.name) and other.name != store.name:
+                    remove(other)
+        group = zarr.open_group(zarr_store(path), mode="a", attributes=label).update_attributes(
+            label
+        )
+        group.require_group(store.name).require_array(
+            "tiles", shape=(store.size,) * 2, chunks=(tile, tile), dtype=dtype, **CHECKED
+        )
         store.write_vector("lift", lift)
         return store
 
@@ -73,7 +70,7 @@ class KernelStore:
             tile = np.pad(tile, [(0, self.tile - length) for length in tile.shape])
         body = np.ascontiguousarray(tile, tile.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
         chunk = self._chunk(row, column)
-        chunk.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(chunk.parent)
         with chunk.open("wb") as file:
             file.write(body.data)
             file.write(_checksum(body))
@@ -81,13 +78,17 @@ class KernelStore:
     def write_vector(self, name: str, values: np.ndarray) -> None:
         import zarr
 
-        zarr.create_array(self.path / name, data=values, overwrite=True, **CHECKED)
+        zarr.create_array(
+            zarr_store(self.path / self.name / name), data=values, overwrite=True, **CHECKED
+        )
 
     def read_vector(self, name: str) -> np.ndarray:
         import zarr
 
         try:
-            values = np.asarray(zarr.open_array(self.path / name, mode="r")[:])
+            values = np.asarray(
+                zarr.open_array(zarr_store(self.path / self.name / name), mode="r")[:]
+            )
         except (OSError, ValueError):
             raise self.incomplete(name) from None
         if np.isnan(values).any():
@@ -101,12 +102,12 @@ class KernelStore:
         )
 
     def _chunk(self, row: int, column: int) -> Path:
-        return self.path / f"tiles/c/{row // self.tile}/{column // self.tile}"
+        return self.path / f"{self.name}/tiles/c/{row // self.tile}/{column // self.tile}"
 
 
 def stored_bytes(path: Path | None) -> int:
     """The space taken by the tiles of a store that a new run would reuse or replace."""
-    return sum(chunk.stat().st_size for chunk in path.glob("tiles/c/*/*")) if path else 0
+    return sum(chunk.stat().st_size for chunk in path.glob("*/tiles/c/*/*")) if path else 0
 
 
 def open_kernel(path: str | Path, centered: bool = False) -> "dask.array.Array":
@@ -116,19 +117,18 @@ def open_kernel(path: str | Path, centered: bool = False) -> "dask.array.Array":
     """
     import dask.array as da
 
-    path = Path(path).expanduser().resolve()
+    path = as_path(path)
     attributes = _attributes(path)
-    store = KernelStore(path, attributes["size"], attributes["tile"], attributes["dtype"])
+    store = KernelStore(path, *(attributes[key] for key in ("name", "size", "tile", "dtype")))
     vector = store.read_vector("row_means" if centered else "lift")
     sizes = tuple(span.stop - span.start for span in spans(store.size, store.tile))
-    reader = _BlockReader(store, attributes["identity"], vector, centered)
+    reader = _BlockReader(store, vector, centered)
     return da.map_blocks(reader, chunks=(sizes, sizes), meta=np.empty((0, 0)))
 
 
 @dataclass(frozen=True)
 class _BlockReader:
     store: KernelStore
-    identity: str
     vector: np.ndarray
     centered: bool
 
@@ -136,7 +136,7 @@ class _BlockReader:
         store = self.store
         row, column = (index * store.tile for index in block_id)
         tile = store.read_tile(min(row, column), max(row, column))
-        if _attributes(store.path)["identity"] != self.identity:
+        if tile is None and _attributes(store.path)["name"] != store.name:
             raise InputError(f"Another fit has replaced the kernel in {store.path}. Open it again.")
         if tile is None:
             raise store.incomplete(f"the tile at row {row}, column {column}")

@@ -11,6 +11,7 @@ import numpy as np
 from scalekpca.errors import InputError
 from scalekpca.storage.codecs import CHECKED, chunk_shape
 from scalekpca.storage.labels import read_label
+from scalekpca.storage.paths import zarr_store
 from scalekpca.tiling import spans
 
 FORMAT, _VERSION = "scalekpca-model", 1
@@ -27,7 +28,9 @@ def write_model(path: Path, facts: dict[str, Any], arrays: Mapping[str, Any]) ->
         "model": facts,
         "arrays": shapes,
     }
-    group = zarr.open_group(path, mode="w-", attributes=label | {"sha256": _digest(label)})
+    group = zarr.open_group(
+        zarr_store(path), mode="w-", attributes=label | {"sha256": _digest(label)}
+    )
     for name, array in arrays.items():
         dtype = np.dtype(array.dtype).newbyteorder("=")
         chunks = chunk_shape(array.shape, dtype.itemsize)
@@ -60,7 +63,7 @@ def read_model(path: Path, most_bytes: float) -> tuple[dict[str, Any], dict[str,
     arrays: dict[str, Any] = {}
     for name, shape in label["arrays"].items():
         try:
-            array = zarr.open_array(path / name, mode="r")
+            array = zarr.open_array(zarr_store(path / name), mode="r")
             if list(array.shape) != shape or (
                 array.size and array.nchunks_initialized != array.nchunks
             ):

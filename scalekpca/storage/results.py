@@ -1,14 +1,12 @@
 """Putting results in place all at once, and only over results of our own."""
 
 import json
-import os
-import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from scalekpca.errors import InputError
+from scalekpca.storage.paths import is_url, make_folder, move, temporary_folder
 
 SUMMARY, SUMMARY_FORMAT = "summary.json", "scalekpca-summary"
 
@@ -39,15 +37,15 @@ class Staging:
     def publish(self) -> None:
         for name in self.names:
             self._require_free(name)  # hours may have passed
-        old = Path(tempfile.mkdtemp(dir=self._hidden))
+        make_folder(old := self._hidden / ".replaced")
         earlier = [self._folder / name for name in self._ours]
         _move_all(
-            [(path, old / path.name) for path in earlier if os.path.lexists(path)]
+            [(path, old / path.name) for path in earlier if _is_there(path)]
             + [(self._hidden / name, self._folder / name) for name in self.names]
         )
 
     def _require_free(self, name: str) -> None:
-        if name not in self._ours and os.path.lexists(self._folder / name):
+        if name not in self._ours and _is_there(self._folder / name):
             raise InputError(
                 f"{self._folder / name} exists and is not known to be a result of scalekpca, so it "
                 "is never replaced. Move it, or name another output."
@@ -62,32 +60,36 @@ def staged(folder: Path, ours: set[str], overwrite: bool) -> Iterator[Staging]:
             f"{folder} already holds results: {', '.join(sorted(ours))}. Pass --overwrite to "
             "replace them, or name another output."
         )
-    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    created = [] if is_url(folder) else [p for p in (folder, *folder.parents) if not p.exists()]
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        hidden = Path(tempfile.mkdtemp(prefix=".scalekpca-", dir=folder))
-    except OSError as error:
-        raise InputError(
-            f"Results cannot be written to {folder}: {error.strerror}. Name another folder."
-        ) from None
-    try:
-        staging = Staging(folder, hidden, ours)
-        yield staging
-        staging.publish()
+        with ExitStack() as stack:
+            try:
+                hidden = stack.enter_context(temporary_folder(folder))
+            except OSError as error:
+                raise InputError(
+                    f"Results cannot be written to {folder}: {error.strerror or error}. Name "
+                    "another folder."
+                ) from None
+            staging = Staging(folder, hidden, ours)
+            yield staging
+            staging.publish()
     finally:
-        shutil.rmtree(hidden, ignore_errors=True)
         with suppress(OSError):
             for path in created:
                 path.rmdir()  # only if it is still empty
+
+
+def _is_there(path: Path) -> bool:
+    return path.exists() or (not is_url(path) and path.is_symlink())
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:
     done = []
     try:
         for source, target in moves:
-            source.rename(target)
+            move(source, target)
             done.append((source, target))
     except BaseException:
         for source, target in reversed(done):
-            target.rename(source)
+            move(target, source)
         raise

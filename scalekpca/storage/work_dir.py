@@ -1,27 +1,40 @@
 """The folder for a run's working files."""
 
-import shutil
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from scalekpca.errors import InputError
+from scalekpca.storage.checkpoints import Checkpoints
+from scalekpca.storage.paths import (
+    as_path,
+    free_bytes,
+    is_url,
+    make_folder,
+    remove,
+    temporary_folder,
+)
+
+_CHECKPOINTS, _SCORES = "scalekpca-checkpoints", "scores"
 
 
 class WorkDir:
-    """A named folder, kept and used by one run at a time, or else a temporary one.
+    """A named folder, kept so that runs can resume, or else a temporary one.
 
-    Nothing is created until it is asked for.
+    Nothing is created until it is asked for. All that is kept is checksummed and named after what
+    it was computed from, so runs cannot mislead each other, even on a store that has no locks.
     """
 
     def __init__(self, named: str | Path | None) -> None:
-        self.named = None if named is None else Path(named).expanduser().resolve()
+        self.named = None if named is None else as_path(named)
         self._scratch: Path | None = None
-        self._lock: FileLock | None = None
+        self._claimed = False
+        self._cleanup = ExitStack()
 
     @property
-    def free_bytes(self) -> int:
+    def free_bytes(self) -> float:
         return free_bytes(self.named or Path(tempfile.gettempdir()))
 
     @property
@@ -30,45 +43,54 @@ class WorkDir:
         return self.named and self.named / "kernel.zarr"
 
     def scratch(self) -> Path:
-        """A folder on the same disk that is removed when the run ends."""
+        """A local folder that is removed when the run ends."""
         if self._scratch is None:
-            parent = self.named and self._created(self.named)
-            self._scratch = Path(tempfile.mkdtemp(prefix="scalekpca-", dir=parent))
+            local = self.named and not is_url(self.named)
+            parent = self.claim() if local else Path(tempfile.gettempdir())
+            self._scratch = self._cleanup.enter_context(temporary_folder(parent))
         return self._scratch
 
-    def claim_kernel_path(self) -> Path:
-        """Where this run may write its kernel store."""
-        if self.kernel_path is None:
-            return self.scratch() / "kernel.zarr"
-        if self._lock is None:
-            lock = FileLock(self._created(self.kernel_path.parent) / "kernel.lock", timeout=0)
+    def is_scratch(self, path: Path) -> bool:
+        return self._scratch is not None and self._scratch in path.parents
+
+    def claim(self) -> Path:
+        """The folder for files that workers share, locked against other runs where possible."""
+        if self.named is None:
+            return self.scratch()
+        if not self._claimed:
             try:
-                lock.acquire()
+                make_folder(self.named)
+                if not is_url(self.named):
+                    self._cleanup.enter_context(FileLock(self.named / "scalekpca.lock", timeout=0))
             except Timeout:
                 raise InputError(
                     f"Another run is using the work_dir {self.named}. Wait for it to end, or name "
                     "another folder."
                 ) from None
-            self._lock = lock
-        return self.kernel_path
+            except OSError as error:
+                raise InputError(
+                    f"The work_dir {self.named} cannot be written: {error.strerror}. Name another."
+                ) from None
+            self._claimed = True
+        return self.named
+
+    def fit_checkpoints(self, identity: str) -> Checkpoints:
+        """Those of one fit. Any other fit's are stale, and are removed."""
+        if self.named is None:
+            return Checkpoints(None)
+        folder = self.claim() / _CHECKPOINTS
+        for other in folder.glob("*"):
+            if other.name not in (identity, _SCORES):
+                remove(other)
+        return Checkpoints(folder / identity)
+
+    def score_checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.named and self.claim() / _CHECKPOINTS / _SCORES)
+
+    def discard_scores(self) -> None:
+        """They are not needed once the results are in place."""
+        if folder := self.score_checkpoints().folder:
+            remove(folder)
 
     def close(self) -> None:
-        if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
-        if self._lock:
-            self._lock.release()
-
-    @staticmethod
-    def _created(folder: Path) -> Path:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(
-                f"The work_dir {folder} cannot be created: {error.strerror}. Name another folder."
-            ) from None
-        return folder
-
-
-def free_bytes(path: Path) -> int:
-    """Free space on the disk where `path` is or would be."""
-    return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
+        self._cleanup.close()

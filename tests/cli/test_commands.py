@@ -156,7 +156,7 @@ def test_stopping_leaves_nothing_behind(tmp_path, stop):
         text=True,
         preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),
     ) as process:
-        while process.poll() is None and not any(scratch.glob("*/kernel.zarr/tiles/c")):
+        while process.poll() is None and not any(scratch.glob("*/kernel.zarr/*/tiles/c")):
             time.sleep(0.02)
         process.send_signal(stop)
         text = process.communicate()[1]

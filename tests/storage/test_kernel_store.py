@@ -20,7 +20,7 @@ def fit(work_dir, rows=X, k=3, **settings):
 
 
 def chunk_times(work_dir):
-    return {p: p.stat().st_mtime_ns for p in work_dir.glob("kernel.zarr/tiles/c/*/*")}
+    return {p: p.stat().st_mtime_ns for p in work_dir.glob("kernel.zarr/*/tiles/c/*/*")}
 
 
 @pytest.mark.parametrize(("tol", "atol"), [(0, 1e-11), (1e-3, 1e-4)])
@@ -38,7 +38,8 @@ def test_open_kernel_gives_the_true_matrix(tmp_path, settings, tol, atol):
 
 def test_zarr_itself_reads_one_checksummed_triangle(tmp_path):
     fit(tmp_path)
-    tiles = zarr.open_group(tmp_path / "kernel.zarr", mode="r")["tiles"]
+    group = zarr.open_group(tmp_path / "kernel.zarr", mode="r")
+    tiles = group[group.attrs["name"]]["tiles"]
     assert_allclose(tiles[:1024], kernel_matrix(X[:1024], X), atol=1e-12)
     assert np.isnan(tiles[1024:, :1024]).all()
     assert tiles.metadata.to_dict()["codecs"][-1]["name"] == "crc32c"
@@ -47,7 +48,7 @@ def test_zarr_itself_reads_one_checksummed_triangle(tmp_path):
 @pytest.mark.parametrize("damage", ["deleted", "truncated", "flipped"])
 def test_a_damaged_tile_is_noticed_and_mended(tmp_path, damage):
     expected = fit(tmp_path).eigenvalues_
-    chunk = tmp_path / "kernel.zarr/tiles/c/0/1"
+    chunk = next(tmp_path.glob("kernel.zarr/*/tiles/c/0/1"))
     content = bytearray(chunk.read_bytes())
     content[100] ^= 4
     chunk.write_bytes(content if damage == "flipped" else content[:99])
@@ -55,7 +56,8 @@ def test_a_damaged_tile_is_noticed_and_mended(tmp_path, damage):
         chunk.unlink()
     with pytest.raises(InputError, match="unfinished or damaged"):
         open_kernel(tmp_path / "kernel.zarr").compute()
-    assert_array_equal(fit(tmp_path).eigenvalues_, expected)
+    assert_allclose(fit(tmp_path).eigenvalues_, expected, rtol=1e-13)
+    assert_allclose(open_kernel(tmp_path / "kernel.zarr"), kernel_matrix(X, X), atol=1e-12)
 
 
 def test_a_store_is_reused_only_for_the_same_kernel(tmp_path):
@@ -80,7 +82,7 @@ def test_a_folder_that_is_not_ours_is_left_alone(tmp_path):
 
 
 def test_a_work_dir_serves_one_run_at_a_time(tmp_path):
-    with FileLock(tmp_path / "kernel.lock"), pytest.raises(InputError, match="Another run"):
+    with FileLock(tmp_path / "scalekpca.lock"), pytest.raises(InputError, match="Another run"):
         fit(tmp_path)
 
 

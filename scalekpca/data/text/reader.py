@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import IO, Any
 
@@ -16,22 +17,24 @@ from scalekpca.data.dataset import Input
 from scalekpca.data.text.dialect import WHITESPACE, Dialect, single_spaced, sniff
 from scalekpca.errors import InputError
 
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+
 _HEAD_LINES, _HEAD_CHARACTERS = 400, 2**17
 
 
-def text_batches(open_bytes: Callable[[], IO[bytes]], spec: Input, source: str) -> Iterator[Batch]:
+def text_batches(open_bytes: Opener, spec: Input, source: str) -> Iterator[Batch]:
     encoding = spec.encoding or _encoding(open_bytes, source)
     encoding = (
         "utf-8-sig" if encoding.lower().replace("_", "").replace("-", "") == "utf8" else encoding
     )
     try:
-        with io.TextIOWrapper(open_bytes(), encoding) as text:
+        with open_bytes() as file, io.TextIOWrapper(file, encoding) as text:
             head = list(islice(text, (spec.skip_rows or 0) + 30))
             head += text.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]
         if any("\0" in line for line in head):
             raise _not_text(source)
         dialect = sniff(head, spec, source)
-        with io.TextIOWrapper(open_bytes(), encoding, newline="") as text:
+        with open_bytes() as file, io.TextIOWrapper(file, encoding, newline="") as text:
             yield from _batches(text, dialect, source)
     except UnicodeError as error:
         raise InputError(
@@ -39,7 +42,7 @@ def text_batches(open_bytes: Callable[[], IO[bytes]], spec: Input, source: str) 
         ) from None
 
 
-def _encoding(open_bytes: Callable[[], IO[bytes]], source: str) -> str:
+def _encoding(open_bytes: Opener, source: str) -> str:
     """Judged on the first lines that are not plain ASCII, wherever they come."""
     with open_bytes() as file:
         blocks = iter(lambda: file.read(2**16) + file.readline(), b"")

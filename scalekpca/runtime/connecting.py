@@ -1,0 +1,142 @@
+"""Starting or joining a dask.distributed cluster, and checking that it can do our work."""
+
+import logging
+import os
+import pkgutil
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster, SpecCluster
+from distributed.deploy import Cluster
+
+from scalekpca import __version__
+from scalekpca.errors import InputError, SettingError
+from scalekpca.storage.paths import temporary_folder
+
+# Importing a module runs it, so a job file may name only these.
+_CLUSTER_PACKAGES = (
+    "distributed",
+    "dask.distributed",
+    "dask_jobqueue",
+    "dask_kubernetes",
+    "dask_cloudprovider",
+    "dask_cuda",
+)
+
+
+def connect(scheduler: Any, n_workers: int | None, cleanup: ExitStack) -> Client:
+    """A client for `Compute.scheduler`. What is started here is stopped by `cleanup`."""
+    if isinstance(scheduler, Client):
+        return scheduler
+    if scheduler == "processes":
+        scheduler = {"class": "distributed.LocalCluster"}
+    if isinstance(scheduler, dict):
+        target = {"address": _start(scheduler, n_workers, cleanup)}
+    elif scheduler.endswith(".json"):
+        if not Path(scheduler).is_file():  # Dask would wait for it for ever
+            raise InputError(
+                f"The scheduler file {scheduler} does not exist. Start `dask scheduler "
+                "--scheduler-file` with that path first."
+            )
+        target = {"scheduler_file": scheduler}
+    else:
+        target = {"address": scheduler}
+    try:
+        client = Client(**target, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {next(iter(target.values()))}: {error}. Check the "
+            "address that `dask scheduler` printed, and Dask's TLS settings."
+        ) from None
+    cleanup.callback(_close, client)
+    return client
+
+
+def require_same_package(client: Client) -> None:
+    """Asked with a function of the standard library, which any process can unpickle."""
+    question = pkgutil.resolve_name, "scalekpca:__version__"
+    answers = {
+        f"The worker {name}": v for name, v in client.run(*question, on_error="return").items()
+    }
+    try:  # the scheduler unpickles tasks too
+        answers["The scheduler"] = client.run_on_scheduler(*question)
+    except (ImportError, AttributeError) as error:
+        answers["The scheduler"] = error
+    for who, version in answers.items():
+        require_version(who, version, __version__)
+
+
+def require_version(who: str, found: object, wanted: str) -> None:
+    if found != wanted:
+        has = (
+            f"has scalekpca {found}"
+            if isinstance(found, str)
+            else f"cannot import scalekpca ({found})"
+        )
+        raise InputError(f"{who} {has}. Install scalekpca {wanted} in its environment.")
+
+
+def _start(spec: dict[str, Any], n_workers: int | None, cleanup: ExitStack) -> Cluster:
+    arguments = {key: value for key, value in spec.items() if key != "class"}
+    kind = _cluster_class(spec["class"])
+    if kind is LocalCluster:
+        # Starting workers leaves their one-thread settings in this process's environment.
+        cleanup.callback(_restore_environment, dict(os.environ))
+        folder = cleanup.enter_context(temporary_folder(Path(tempfile.gettempdir())))
+        arguments = {
+            "n_workers": n_workers or CPU_COUNT,
+            "threads_per_worker": 1,
+            "host": "127.0.0.1",
+            "dashboard_address": "127.0.0.1:0",
+            "scheduler_kwargs": {"dashboard": False},
+            "local_directory": str(folder),
+            "silence_logs": logging.ERROR,
+        } | arguments
+    elif kind.__module__.startswith("dask_jobqueue"):
+        # Its workers must reach the scheduler, but nobody asked for a dashboard on the network.
+        options = {"dashboard_address": "127.0.0.1:0"} | arguments.get("scheduler_options", {})
+        arguments["scheduler_options"] = options
+    try:
+        cluster = kind(**arguments)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise SettingError(("scheduler",), f"cannot start {spec['class']}: {error}") from None
+    cleanup.callback(cluster.close)
+    if kind is not LocalCluster and "n_workers" not in arguments:
+        cluster.scale(n_workers or 1)
+    return cluster
+
+
+def _cluster_class(name: str) -> type[Cluster]:
+    package, kind = name.rpartition(".")[0], None
+    if any(f"{package}.".startswith(f"{known}.") for known in _CLUSTER_PACKAGES):
+        try:
+            kind = pkgutil.resolve_name(name)
+        except ImportError as error:
+            raise InputError(f"{name} cannot be imported: {error}. Install its package.") from None
+        except (AttributeError, ValueError):
+            pass
+    # The two base classes start nothing, or whatever classes their arguments name.
+    if (
+        not isinstance(kind, type)
+        or not issubclass(kind, Cluster)
+        or kind in (Cluster, SpecCluster)
+    ):
+        raise InputError(
+            f"{name} is not a Dask cluster class, such as dask_jobqueue.SLURMCluster. It must come "
+            f"from one of {', '.join(_CLUSTER_PACKAGES)}."
+        )
+    return kind
+
+
+def _close(client: Client) -> None:
+    with suppress(OSError):  # the scheduler may be gone
+        client.close(timeout=5)
+
+
+def _restore_environment(saved: dict[str, str]) -> None:
+    for name in os.environ.keys() - saved.keys():
+        del os.environ[name]
+    os.environ.update(saved)

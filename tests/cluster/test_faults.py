@@ -1,0 +1,210 @@
+import shutil
+import subprocess
+from functools import cache
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from scalekpca import Compute, KernelPCA
+from scalekpca.errors import ClusterError, InputError
+from scalekpca.runtime.executor import Executor
+from scalekpca.runtime.session import open_session
+from tests.reference import blobs
+
+X = blobs(9000, 5)
+SETTINGS = {"n_components": 4, "kernel": "rbf", "gamma": 0.15}
+
+
+@cache
+def undisturbed(method):
+    return KernelPCA(**SETTINGS, method=method).fit_transform(X)
+
+
+@pytest.fixture
+def midway(monkeypatch):
+    """Arrange for something to happen as the first result of a named stage comes in."""
+    actions, each = {}, Executor.each
+
+    def disturbed(self, label, function, tasks, consume):
+        def consume_and_act(index, result):
+            actions.pop(label, lambda: None)()
+            consume(index, result)
+
+        each(self, label, function, tasks, consume_and_act)
+
+    monkeypatch.setattr(Executor, "each", disturbed)
+    yield actions
+    assert not actions
+
+
+def fit(processes, method="exact", **compute):
+    model = KernelPCA(
+        **SETTINGS, method=method, compute=Compute(scheduler=processes.file, **compute)
+    )
+    assert_allclose(model.fit_transform(X), undisturbed(method), atol=1e-4)
+    return model
+
+
+def with_workers(processes, count):
+    processes.scheduler()
+    workers = [processes.worker() for _ in range(count)]
+    with Client(processes.address, set_as_default=False) as client:
+        client.wait_for_workers(count, timeout=60)
+    return workers
+
+
+@pytest.mark.parametrize(
+    ("method", "storage", "stage"),
+    [("exact", "memory", "Sweep 1"), ("exact", "zarr", "Sweep 1"), ("nystrom", "auto", "Fitting")],
+)
+def test_a_worker_is_killed_and_not_replaced(processes, midway, method, storage, stage):
+    midway[stage] = with_workers(processes, 2)[0].kill
+    fit(processes, method, kernel_storage=storage)
+
+
+def test_the_only_worker_is_killed_and_a_late_one_takes_over(processes, midway):
+    processes.scheduler()
+    first = processes.worker()  # not there yet when the fit begins
+    midway["Sweep 1"] = lambda: (first.kill(), processes.worker())
+    fit(processes, kernel_storage="memory")
+
+
+def test_with_no_worker_left_it_is_an_error_and_a_rerun_resumes(processes, midway, tmp_path):
+    midway["Sweep 2"] = with_workers(processes, 1)[0].kill
+    with pytest.raises(ClusterError, match=r"no worker for 1 s.*resumes"):
+        fit(processes, work_dir=tmp_path / "work", worker_timeout=1)
+    model = KernelPCA(**SETTINGS, compute=Compute(work_dir=tmp_path / "work"))
+    assert_allclose(model.fit_transform(X), undisturbed("exact"), atol=1e-4)
+    assert model.n_passes_ == KernelPCA(**SETTINGS).fit(X).n_passes_ - 1
+
+
+def test_losing_the_scheduler_is_a_clear_error(processes, midway):
+    with_workers(processes, 1)
+    midway["Sweep 1"] = processes.started[0].kill
+    with pytest.raises(ClusterError, match="scheduler was lost"):
+        fit(processes)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("__version__ = '0.0.1'", "has scalekpca 0.0.1"), ("import nowhere", "cannot import")],
+)
+def test_a_worker_with_the_wrong_package_is_named_at_once(processes, tmp_path, source, message):
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/scalekpca.py").write_text(source)
+    processes.scheduler()
+    processes.worker(environment={"PYTHONPATH": str(tmp_path / "other")})
+    with pytest.raises(InputError, match=f"worker tcp.*{message}"):
+        fit(processes)
+
+
+def test_held_tiles_stay_on_their_workers(client, midway):
+    def bytes_received():
+        totals = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
+        return sum(totals.values())
+
+    before = bytes_received()
+    compute = Compute(scheduler=client, kernel_storage="memory")
+    model = KernelPCA(**SETTINGS, eigen_solver="randomized", compute=compute).fit(X)
+    per_sweep = (bytes_received() - before) / model.n_passes_
+    assert per_sweep < 12 * 8 * 16 * len(X) < 4 * len(X) ** 2 / 2 / 10
+
+
+def test_workers_get_one_blas_thread_for_our_tasks_and_their_own_back():
+    def threads():
+        return max(info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas")
+
+    options = {
+        "processes": False,
+        "n_workers": 1,
+        "dashboard_address": "127.0.0.1:0",
+        "host": "127.0.0.1",
+        "protocol": "tcp",
+    }
+    with threadpool_limits(2), LocalCluster(**options) as cluster, Client(cluster):
+        outside = threads()
+        with open_session(Compute()) as session:  # finds the active client
+            assert not session.executor.in_process
+            assert session.executor.gather("", threads, [()] * 4) == [1] * 4
+        assert threads() == outside
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "message"),
+    [
+        ({"class": "subprocess.Popen", "args": "true"}, "not a Dask cluster class"),
+        ({"class": "distributed.Client"}, "not a Dask cluster class"),
+        ({"class": "distributed.SpecCluster"}, "not a Dask cluster class"),
+        (
+            {"class": "dask_jobqueue.SLURMCluster", "scheduler_options": {"host": "127.0.0.1"}},
+            "cores",
+        ),
+        ("missing.json", "scheduler file"),
+    ],
+)
+def test_a_wrong_scheduler_is_refused(scheduler, message):
+    with pytest.raises(InputError, match=message):
+        KernelPCA(1, compute=Compute(scheduler=scheduler)).fit(X)
+
+
+def test_a_slurm_cluster_is_started_and_cancelled(cli, tmp_path, monkeypatch):
+    """With stand-ins for sbatch and scancel that run the real job script here."""
+    scripts = {
+        "sbatch": 'cp "$1" job.sh; setsid bash job.sh >/dev/null 2>&1 </dev/null & echo Submitted $!',
+        "scancel": 'touch cancelled; kill -- "-$1"',
+    }
+    for name, script in scripts.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    np.save("x.npy", X[:500])
+    (tmp_path / "job.yaml").write_text("""
+input: {path: x.npy}
+output: {dir: out}
+compute:
+  n_workers: 1
+  worker_timeout: 60
+  scheduler:
+    class: dask_jobqueue.SLURMCluster
+    cores: 1
+    memory: 2GB
+    queue: short
+    job_script_prologue: [export TOKEN=hunter2]
+    scheduler_options: {host: 127.0.0.1}
+    worker_extra_args: [--host 127.0.0.1, --dashboard-address 127.0.0.1:0]
+""")
+    status, text = cli("run", "job.yaml")
+    assert status == 0, text
+    assert "#SBATCH -p short" in (tmp_path / "job.sh").read_text()
+    assert (tmp_path / "cancelled").exists()
+    assert "hunter2" not in text + "".join(p.read_text() for p in (tmp_path / "out").glob("[rs]*"))
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_dasks_tls_settings_are_honoured(processes, tmp_path):
+    pem = tmp_path / "tls.pem"
+    command = (
+        f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout {pem} -out {pem}.crt"
+    )
+    subprocess.run(command.split(), check=True, capture_output=True)
+    prefix = "DASK_DISTRIBUTED__COMM__"
+    processes.environment |= {
+        f"{prefix}REQUIRE_ENCRYPTION": "True",
+        f"{prefix}TLS__CA_FILE": f"{pem}.crt",
+    }
+    for role in ("CLIENT", "SCHEDULER", "WORKER"):
+        processes.environment |= {
+            f"{prefix}TLS__{role}__KEY": str(pem),
+            f"{prefix}TLS__{role}__CERT": f"{pem}.crt",
+        }
+    processes.scheduler("--protocol", "tls")
+    processes.worker()
+    np.save(tmp_path / "x.npy", X[:500])
+    job = processes.job(
+        "fit", "x.npy", "-o", "out", settings=[f"compute.scheduler={processes.address}"]
+    )
+    assert processes.address.startswith("tls://")
+    assert job.wait(90) == 0, job.stderr.read()
