@@ -40,14 +40,15 @@ def workers():
 
 
 def hosts():
-    """A client, a scheduler and two workers, each with its own network stack and its own /tmp."""
+    """A client, a scheduler and two workers, each with its own network and temporary folder."""
     names = [f"scalekpca-{role}" for role in ("client", "scheduler", "a", "b", "switch")]
 
     def ip(command):
         subprocess.run(["ip", *command.split()], check=True)
 
     def on(name, command, disk):
-        script = f"mount -t tmpfs none {disk} && TMPDIR={disk} exec {shlex.join([sys.executable, *command])}"
+        python = shlex.join([sys.executable, *command])
+        script = f"mount -t tmpfs none {disk} && TMPDIR={disk} exec {python}"
         quiet = {} if "client" in name else {"stderr": subprocess.DEVNULL}
         return subprocess.Popen(["ip", "netns", "exec", name, "sh", "-c", script], **quiet)
 

@@ -25,6 +25,7 @@ class Opening:
     key: str | None
     new_folder: Callable[[], Path]
     require_memory: Callable[[str, float], None]  # for formats that can only be loaded whole
+    usual_decimal: str | None = None  # the mark in a model's training file
 
 
 def extra(module: str, name: str, path: Path) -> Any:

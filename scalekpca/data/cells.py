@@ -22,6 +22,7 @@ class Batch:
     lines: np.ndarray | None = None  # of each row, in a text file
     decimal: str | None = None  # the mark, where the file shows it; the other then groups digits
     has_names: bool = True
+    n_bare: int = 0  # rows of nothing but delimiters, which were skipped
 
     def place(self, index: int) -> str:
         line = "" if self.lines is None else f" (line {self.lines[index]})"

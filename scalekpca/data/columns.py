@@ -49,7 +49,6 @@ class Roles:
     definite: bool  # the candidates were named, so all are features
     id: int | None
     label: int | None
-    notes: tuple[str, ...]
 
     @classmethod
     def of(cls, batch: Batch, spec: Input, trained: Layout | None) -> "Roles":
@@ -64,13 +63,9 @@ class Roles:
             remembered = getattr(trained, key, None)  # new rows often have no label
             return None if remembered is None else next(iter(matching(remembered, names)), None)
 
-        wanted, purpose, notes = spec.columns, "input.columns", []
-        if wanted is None and trained and trained.columns:
-            if batch.has_names == trained.has_names:
-                wanted, purpose = trained.columns, "the model"
-            else:
-                lacking = "the model" if batch.has_names else source
-                notes.append(f"Columns were matched by position, since {lacking} has no names.")
+        wanted, purpose = spec.columns, "input.columns"
+        if wanted is None and trained and trained.columns and batch.has_names == trained.has_names:
+            wanted, purpose = trained.columns, "the model"
         id_, label = role("id"), role("label")
         barred = {find(name, "input.exclude") for name in spec.exclude}
         if wanted is None:
@@ -78,7 +73,9 @@ class Roles:
         else:
             found = dict.fromkeys(find(name, purpose) for name in wanted)
             candidates = [index for index in found if index not in barred]
-        return cls(names, candidates, wanted is not None, id_, label, tuple(notes))
+            if not batch.has_names and not trained:  # so that a like array lines up with them
+                candidates.sort()
+        return cls(names, candidates, wanted is not None, id_, label)
 
     @property
     def carried(self) -> list[int]:

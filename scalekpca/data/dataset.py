@@ -94,6 +94,7 @@ class Layout:
     label: str | None = None
     missing: str = "error"
     fill: np.ndarray | None = None  # what stands in for each column's missing cells
+    decimal: str | None = None
 
     @property
     def has_names(self) -> bool:

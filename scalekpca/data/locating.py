@@ -18,7 +18,7 @@ def ending(path: Path, known: Collection[str]) -> str:
 
 
 def is_data_name(name: str) -> bool:
-    return not name.lower().startswith((".", "_", "~$", "readme", "license", "licence"))
+    return not re.match(r"(?i)[._]|~\$|(readme|licen[sc]e)\.", name)
 
 
 def locate(source: str, known: Collection[str]) -> list[Path]:

@@ -72,6 +72,11 @@ class Rows:
     def of(cls, array: Any, name: str = "The input") -> Self:
         if is_dask(array) and any(map(math.isnan, array.shape)):
             array = array.copy().compute_chunk_sizes()
+        if array.dtype.kind not in "biuf":
+            raise InputError(
+                f"{name} must hold real numbers, but its type is {array.dtype}. Convert it to a "
+                "plain array of floats."
+            )
         if len(array.shape) != 2:
             raise InputError(
                 f"{name} must have two dimensions, rows by features, but its shape is "
@@ -80,8 +85,6 @@ class Rows:
             )
         if 0 in array.shape:
             raise InputError(f"{name} is empty: its shape is {array.shape}.")
-        if array.dtype.kind not in "biuf":
-            raise InputError(f"{name} must hold real numbers, but its type is {array.dtype}.")
         return cls(array, 0, int(array.shape[0]))
 
     def __len__(self) -> int:

@@ -15,6 +15,8 @@ from scalekpca.data.dataset import Dataset, Input, Layout
 from scalekpca.data.rows import FileArray, Rows
 from scalekpca.errors import InputError
 
+_SUMMARY_WORDS = ("total", "totals", "sum", "mean", "average", "median")
+
 
 def spool(
     batches: Iterable[Batch],
@@ -57,7 +59,11 @@ def spool(
             f"Every row of {source} has a missing cell, in {gappy}. Set input.missing to 'mean', "
             "or list the emptiest columns in input.exclude."
         )
-    notes = list(parsed.roles.notes)
+    notes = []
+    if parsed.n_bare:
+        notes.append(
+            f"Rows of {source} that hold only delimiters were skipped ({parsed.n_bare:,})."
+        )
     if n_kept < parsed.n_rows:
         notes.append(
             f"{parsed.n_rows - n_kept:,} of the {parsed.n_rows:,} rows of {source} have missing "
@@ -69,7 +75,13 @@ def spool(
         rows=Rows.of(FileArray(matrix, (n_kept, len(used)), np.dtype(np.float64))),
         n_input_rows=parsed.n_rows,
         is_table=spec.example is not None or bool(parsed.roles.carried),
-        layout=Layout([c.name for c in features], *parsed.roles.id_and_label, spec.missing, fill),
+        layout=Layout(
+            [c.name for c in features],
+            *parsed.roles.id_and_label,
+            spec.missing,
+            fill,
+            parsed.decimal,
+        ),
         left_out=left_out,
         carried=carried,
         notes=tuple(notes),
@@ -94,6 +106,7 @@ class _Parsed:
         self.columns = [Column(roles.names[index]) for index in roles.candidates]
         self._numbers, self._texts = folder / "numbers", folder / "texts"
         self._heights: list[int] = []
+        self.decimal, self.n_bare = first.decimal, 0
         schema = pa.schema([(name, pa.string()) for name in roles.carried_names])
         with self._numbers.open("wb") as file, pa.ipc.new_stream(str(self._texts), schema) as texts:
             for batch in chain([first], batches):
@@ -104,7 +117,9 @@ class _Parsed:
                     pa.record_batch([_text(cells[i], batch) for i in roles.carried], schema)
                 )
                 self._heights.append(len(batch.cells))
+                self.n_bare += batch.n_bare
         self.n_rows = sum(self._heights)
+        _require_no_summary_row(batch)
 
     def replay(self) -> Iterator[tuple[np.ndarray, list[pa.Array]]]:
         """Each batch once more, as (columns by rows) numbers and text columns."""
@@ -138,6 +153,17 @@ def _in_order(batch: Batch, names: list[str]) -> list[pa.Array]:
     return [batch.cells[find_column(name, own, "the first file", batch.source)] for name in names]
 
 
+def _require_no_summary_row(last: Batch) -> None:
+    if last.lines is None:
+        return
+    starts = [cell.strip(" :").lower() for cell in last.cells[0][-200:].to_pylist()]
+    for back, word in enumerate(starts[:-4:-1], 1):
+        if word.removeprefix("grand ") in _SUMMARY_WORDS and starts.count(word) == 1:
+            raise InputError(
+                f"{last.place(len(last.cells) - back)} holds the {word} of other rows. Remove it."
+            )
+
+
 def _fill(features: list[Column], trained: Layout | None, source: str) -> np.ndarray:
     if trained is None:
         if empty := [column.name for column in features if not column.n_numbers]:
@@ -167,6 +193,11 @@ def _choose(
         raise InputError(
             f"{source} has no numeric column to use. It has {found}. Check the file, or name the "
             "features in input.columns."
+        )
+    places = {(columns[index].first_word or [""])[0] for index in used}
+    if len(used) > 1 and len(places) == 1 and (place := places.pop()):
+        raise InputError(
+            f"{place} holds words in every feature, such as units or names. Remove it."
         )
     for index in used:
         columns[index].require_numeric()

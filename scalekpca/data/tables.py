@@ -25,16 +25,16 @@ TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".xyz")
 _BATCH_CELLS = 2**19
 
 
-def read_text(path: Path, spec: Input, _: Opening) -> Iterator[Batch]:
+def read_text(path: Path, spec: Input, opening: Opening) -> Iterator[Batch]:
     @contextmanager
     def open_bytes() -> Iterator[Any]:
         with path.open("rb") as file:
             yield gzip.GzipFile(fileobj=file) if suffix(path) == ".gz" else file
 
-    return text_batches(open_bytes, spec, str(path))
+    return text_batches(open_bytes, spec, opening.usual_decimal, str(path))
 
 
-def read_zip(path: Path, spec: Input, _: Opening) -> Iterator[Batch]:
+def read_zip(path: Path, spec: Input, opening: Opening) -> Iterator[Batch]:
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if name.lower().endswith(TEXT_ENDINGS)]
         names = [name for name in names if is_data_name(Path(name).name)]
@@ -45,7 +45,9 @@ def read_zip(path: Path, spec: Input, _: Opening) -> Iterator[Batch]:
                 f"{path} must hold one text table, but holds {', '.join(archive.namelist()):.300}. "
                 "Set input.key to the name of the one to use."
             )
-        yield from text_batches(partial(archive.open, names[0]), spec, str(path))
+        yield from text_batches(
+            partial(archive.open, names[0]), spec, opening.usual_decimal, str(path)
+        )
 
 
 def read_parquet(path: Path, spec: Input, opening: Opening) -> Iterator[Batch]:

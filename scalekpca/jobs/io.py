@@ -22,7 +22,11 @@ def read(spec: Input, session: Session, trained: Layout | None = None) -> Datase
     def new_folder() -> Path:
         return Path(tempfile.mkdtemp(dir=session.work_dir.scratch()))
 
-    dataset = open_input(spec, Opening(spec.key, new_folder, require_memory), trained)
+    dataset = open_input(
+        spec,
+        Opening(spec.key, new_folder, require_memory, trained.decimal if trained else None),
+        trained,
+    )
     pa.default_memory_pool().release_unused()
     session.reach(dataset.rows)
     return dataset

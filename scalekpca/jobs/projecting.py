@@ -1,5 +1,6 @@
 """Projecting more rows with a fitted model: a job's `transform` section, and that command."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -55,6 +56,11 @@ def read_like(spec: Input, layout: Layout, n_features: int, session: Session) ->
             f"{spec.path} has {dataset.rows.n_features} features, but the model has "
             f"{n_features}{names}. Give the same columns, or name them in input.columns."
         )
+    model_named, new_named = (bool(x.columns) and x.has_names for x in (layout, dataset.layout))
+    if model_named != new_named:
+        order = listed((layout if model_named else dataset.layout).columns or [])
+        note = f"{spec.path} is matched by position: the order is taken to be {order}."
+        return replace(dataset, notes=(*dataset.notes, note))
     return dataset
 
 

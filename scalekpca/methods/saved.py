@@ -50,7 +50,8 @@ class Saved:
             "n_features": expansion.basis.n_features,
             "dense_blocks": not expansion.basis.is_sparse,
             "layout": {
-                name: getattr(layout, name) for name in ("columns", "id", "label", "missing")
+                name: getattr(layout, name)
+                for name in ("columns", "id", "label", "missing", "decimal")
             },
             "notes": list(model.notes),
             "worst_rows": [list(pair) for pair in model.worst_rows.items()],

@@ -1,13 +1,12 @@
 """Running tasks on dask.distributed, through the loss of workers."""
 
 import logging
-import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from itertools import count
 from typing import Any
@@ -193,29 +192,5 @@ def _ends_within(future: Future, seconds: float) -> bool:
 
 def _on_worker(version: str, function: Callable[..., Any], *arguments: Any) -> Any:
     require_version("A worker that joined late", __version__, version)
-    with _ONE_BLAS_THREAD.held():
+    with blas_threads(1):  # here and not once for the cluster, so that late workers have it too
         return call(function, *arguments)
-
-
-class _SharedLimit:
-    """One BLAS thread while any of our tasks runs in this process, and the user's setting after."""
-
-    def __init__(self) -> None:
-        self._lock, self._holders = threading.Lock(), 0
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._lock:
-            if not self._holders:
-                self._limit = blas_threads(1)
-            self._holders += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._limit.restore_original_limits()
-
-
-_ONE_BLAS_THREAD = _SharedLimit()

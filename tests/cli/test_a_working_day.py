@@ -68,7 +68,8 @@ def test_unnamed_columns_are_matched_by_position(cli, run):
     np.save("new.npy", NEW)
     np.savetxt("new.txt", NEW)
     for source in ("new.npy", "new.txt"):
-        assert cli("transform", "out/model.zarr", source, "-o", f"{source}.csv")[0] == 0
+        _, text = cli("transform", "out/model.zarr", source, "-o", f"{source}.csv")
+        assert "order is taken to be width, mass, price" in text
         assert_allclose(scores(f"{source}.csv"), expected(NEW), atol=1e-9)
     np.save("narrow.npy", NEW[:, :2])
     status, text = cli("transform", "out/model.zarr", "narrow.npy", "-o", "x.csv")
@@ -180,3 +181,19 @@ def test_sparse_input_and_point_clouds_are_not_standardized(cli):
 def test_help_imports_nothing_heavy():
     script = "import sys, scalekpca.cli.main; print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+def test_the_training_files_decimal_mark_settles_a_doubt(cli, run):
+    table(X).to_csv("train.csv", sep="\t", decimal=",", index=False)
+    run()
+    Path("new.tsv").write_text("width\tmass\tprice\n50\t55\t1.050\n51\t45\t70\n")
+    assert cli("transform", "out/model.zarr", "new.tsv", "-o", "new.csv")[0] == 0
+    rows = np.array([[50, 55, 1050], [51, 45, 70]])
+    assert_allclose(scores("new.csv"), expected(rows), atol=1e-9)
+
+
+def test_unnamed_columns_keep_their_order_however_they_are_listed(cli):
+    np.save("x.npy", X)
+    columns = "--set=input.columns=[column3, column1, column2]"
+    cli("fit", "x.npy", "-o", "out", "-k", 2, "--set=model.gamma=0.2", columns)
+    assert_allclose(load("out/model.zarr").transform(NEW), expected(NEW), atol=1e-9)

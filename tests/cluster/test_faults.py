@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 from numpy.testing import assert_allclose
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 from scalekpca import Compute, KernelPCA
 from scalekpca.errors import ClusterError, InputError
@@ -113,23 +113,18 @@ def test_held_tiles_stay_on_their_workers(client, midway):
     assert per_sweep < 12 * 8 * 16 * len(X) < 4 * len(X) ** 2 / 2 / 10
 
 
-def test_workers_get_one_blas_thread_for_our_tasks_and_their_own_back():
+def test_workers_get_one_blas_thread_for_our_tasks_and_their_own_back(processes):
     def threads():
+
         return max(info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas")
 
-    options = {
-        "processes": False,
-        "n_workers": 1,
-        "dashboard_address": "127.0.0.1:0",
-        "host": "127.0.0.1",
-        "protocol": "tcp",
-    }
-    with threadpool_limits(2), LocalCluster(**options) as cluster, Client(cluster):
-        outside = threads()
-        with open_session(Compute()) as session:  # finds the active client
-            assert not session.executor.in_process
-            assert session.executor.gather("", threads, [()] * 4) == [1] * 4
-        assert threads() == outside
+    processes.scheduler()
+    processes.worker(environment={"OPENBLAS_NUM_THREADS": "2"})
+    with Client(processes.address) as client, open_session(Compute()) as session:
+        assert not session.executor.in_process  # it found the active client
+        before = client.submit(threads, pure=False).result()
+        assert session.executor.gather("", threads, [()] * 4) == [1] * 4
+        assert client.submit(threads, pure=False).result() == before
 
 
 @pytest.mark.parametrize(
@@ -186,9 +181,7 @@ compute:
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
 def test_dasks_tls_settings_are_honoured(processes, tmp_path):
     pem = tmp_path / "tls.pem"
-    command = (
-        f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout {pem} -out {pem}.crt"
-    )
+    command = f"openssl req -x509 -newkey rsa -nodes -subj /CN=t -keyout {pem} -out {pem}.crt"
     subprocess.run(command.split(), check=True, capture_output=True)
     prefix = "DASK_DISTRIBUTED__COMM__"
     processes.environment |= {

@@ -35,7 +35,7 @@ SAVED_AS = {
     "title": "Measurements, March 2024\n\n" + CLEAN,
     "padded title": "Measurements;;;\nExported;2024;;\n;;;\n" + EUROPEAN,
     "excel's hint": "sep=;\n" + EUROPEAN,
-    "comments": "# made by a script\n" + CLEAN + "# end\n",
+    "comments": "# made by a script\n" + CLEAN + "# 009,1,2,Oslo\n# end\n",
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n  \n"),
     "spaces": CLEAN.replace(",", " , "),
     "letter case": CLEAN.replace("id,", "ID,").replace("city", " City"),
@@ -96,6 +96,8 @@ def test_one_column(read, tmp_path, text):
         ("a;b\n1.234;2\n5.678;9\n", {"decimal": "."}, [[1.234, 2], [5.678, 9]]),
         ("mass\n1,5\n2,25\n", {"decimal": ","}, [[1.5], [2.25]]),
         ("0,1,2\n5,3,9\n4,4,1\n", {"header": True}, [[5, 3, 9], [4, 4, 1]]),
+        ("450.5,520,630\n" + "1,3,2\n" * 3, {"header": True}, [[1, 3, 2]] * 3),
+        ("4000,3998,3996\n" + "1,3,2\n" * 3, {"header": True}, [[1, 3, 2]] * 3),
         ("0,1,2\n5,3,9\n", {"header": False}, [[0, 1, 2], [5, 3, 9]]),
     ],
 )
@@ -133,7 +135,11 @@ def test_spellings_of_a_missing_value(read, tmp_path, gap, first):
         ("a,b,c\n1,2\n3,4,4\n5,6,7\n", "line 2 has 2 cells"),
         ('a,b\n1,x\n2,y\n3,"z\n4,w\n', "line 4 opens a quote"),
         ("a,b\n1,(2)\n3,(4)\n9,6\n", r"'\(2\)' is not a number \(and 1 more"),
-        ("n,a,b\n" + "x,1.5,2\n" * 4 + "Total,6,8\n", "last row .* sums"),
+        ("n,a,b\n" + "x,1.5,2\n" * 4 + "Total,6,8\n", "row 5 .* the total"),
+        ("n,a,b\n" + "x,1.5,2\n" * 4 + "Summe,6,8\n", "last row .* sums"),
+        ("n,a\nx,1\ny,5\nMean:,3\n", "row 3 .* the mean"),
+        (",a,b\nunit,mm,kg\nx,1,2\ny,3,5\n", r"row 1 \(line 2\) holds words in every feature"),
+        ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "line 2 opens a quote"),
         ("a,a\n1,2\n5,3\n", "2 columns named 'a'"),
         ("a,b\n1,\n,4\n5,\n6,6\n", r"missing cells in a \(1\), b \(2\).*input.missing"),
         (CLEAN.encode("utf-16-le"), "input.encoding"),
@@ -185,3 +191,8 @@ def test_whatever_the_csv_module_writes_is_read_back(
             for w, row in zip(words, values, strict=False)
         )
     assert_array_equal(read(tmp_path / "x.csv").rows.read(), values)
+
+
+def test_skipping_a_row_of_bare_delimiters_is_said(read, tmp_path):
+    assert "only delimiters" in read(save(tmp_path, "a,b\n1,5\n,\n3,2\n")).notes[0]
+    assert not read(save(tmp_path, "a,b\n1,5\n\n3,2\n")).notes

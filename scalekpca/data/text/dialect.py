@@ -1,10 +1,13 @@
 """Working out, from its first lines, how a text file lays out its table."""
 
 import csv
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
+
+import numpy as np
 
 from scalekpca.data.cells import MISSING, default_names, numeral_pattern
 from scalekpca.data.dataset import Input
@@ -28,7 +31,7 @@ class Dialect:
     has_names: bool
 
 
-def sniff(lines: list[str], spec: Input, source: str) -> Dialect:
+def sniff(lines: list[str], spec: Input, usual_decimal: str | None, source: str) -> Dialect:
     """Every option that `spec` gives replaces the guess."""
     skipped = spec.skip_rows or 0
     named = {"tab": "\t", "\\t": "\t", "whitespace": WHITESPACE}.get(
@@ -56,7 +59,7 @@ def sniff(lines: list[str], spec: Input, source: str) -> Dialect:
             "decimal comma. Set input.delimiter to ',' for the first, or input.decimal to ','."
         )
     names = split.names(header[1]) if header else default_names(split.width)
-    decimal = spec.decimal or _decimal(data, split, source)
+    decimal = spec.decimal or _decimal(data, split, usual_decimal, source)
     return Dialect(split.delimiter, decimal, skipped, names, header is not None)
 
 
@@ -173,7 +176,7 @@ def _header(split: _Split, spec: Input, source: str) -> Record | None:
     if filled:
         # Of two full rows the second holds units, unless the first can only be a comment or title.
         order = filled[::-1] if split.width == 1 or filled[0][1][0].startswith("#") else filled
-        return max(order, key=lambda record: sum(map(bool, split.names(record[1]))))
+        return max(order, key=lambda record: sum(map(bool, split.names(record[1])[1:])))
     first, *rest = [record for record in split.rows if record[0] >= first_data] or split.rows
     return first if spec.header or _numbers_name_columns(first, rest, split, source) else None
 
@@ -187,12 +190,12 @@ def _numbers_name_columns(first: Record, rest: list[Record], split: _Split, sour
         return {b - a for a, b in pairwise(whole)} if complete else set()
 
     step = steps(first[1])
-    if len(step) != 1 or min(step) < 1 or any(steps(cells) == step for _, cells in rest[:3]):
-        return False
+    even = len(step) == 1 and min(step) >= 1 and all(steps(cells) != step for _, cells in rest[:3])
     fractions = any(re.search(r"\d[.,]\d", cells[i]) for _, cells in rest for i in split.numeric)
-    if step == {1} and (fractions or not first[1][0]):
+    if even and step == {1} and (fractions or not first[1][0]):
         return True
-    if len(split.numeric) < 3 + (step != {1}):
+    long_enough = len(split.numeric) >= 3 + (step != {1})
+    if not (even and long_enough) and not _stands_apart(first, rest, split):
         return False
     raise InputError(
         f"{source}, line {first[0]} is ambiguous: {', '.join(first[1]):.60} may be column names or "
@@ -200,19 +203,39 @@ def _numbers_name_columns(first: Record, rest: list[Record], split: _Split, sour
     )
 
 
-def _decimal(data: list[Record], split: _Split, source: str) -> str | None:
-    """The decimal mark that the numbers show, if they show one."""
+def _stands_apart(first: Record, rest: list[Record], split: _Split) -> bool:
+    """Whether the row only rises or only falls, far from the values below it, as wavelengths do."""
+
+    def value(cell: str) -> float:
+        return (
+            float(cell.replace(",", "."))
+            if re.fullmatch(r"-?\d+([.,]\d+)?([eE][-+]?\d+)?", cell)
+            else math.nan
+        )
+
+    if len(split.numeric) < 3 or len(rest) < 3:
+        return False
+    head, *body = np.array([[value(c[i]) for i in split.numeric] for _, c in [first, *rest[:20]]])
+    low, high = np.fmin.reduce(body), np.fmax.reduce(body)
+    outside = np.maximum(low - head, head - high) > high - low
+    return bool(outside.mean() > 0.5 and abs(np.sign(np.diff(head)).sum()) == len(head) - 1)
+
+
+def _decimal(data: list[Record], split: _Split, usual: str | None, source: str) -> str | None:
+    """The decimal mark that the numbers show. If they could show either, the `usual` one."""
     votes: Counter[str] = Counter()
     unclear = None
     for line, cells in data[: max(20, 5 * _JUDGED_CELLS // split.width)]:
         for cell in (cells[index] for index in split.numeric):
             if _EITHER_WAY.fullmatch(cell):
-                if "," in cell or split.delimiter == ";":
+                if "," in cell or split.delimiter == ";" or usual == ",":
                     unclear = unclear or (line, cell)
             elif len(marks := [mark for mark in ".," if _NUMERAL[mark].match(cell)]) == 1:
                 votes[marks[0]] += 1
     if votes:
         return votes.most_common(1)[0][0]
+    if unclear and usual:
+        return usual
     if unclear:
         raise InputError(
             f"{source}, line {unclear[0]} is ambiguous: in {unclear[1]}, the mark may be a decimal "

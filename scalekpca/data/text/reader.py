@@ -1,6 +1,8 @@
 """Streaming a text table's cells, all as text, so that nothing is guessed wrong in silence."""
 
+import csv
 import io
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from itertools import islice
@@ -22,7 +24,9 @@ Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 _HEAD_LINES, _HEAD_CHARACTERS = 400, 2**17
 
 
-def text_batches(open_bytes: Opener, spec: Input, source: str) -> Iterator[Batch]:
+def text_batches(
+    open_bytes: Opener, spec: Input, usual_decimal: str | None, source: str
+) -> Iterator[Batch]:
     encoding = spec.encoding or _encoding(open_bytes, source)
     encoding = (
         "utf-8-sig" if encoding.lower().replace("_", "").replace("-", "") == "utf8" else encoding
@@ -33,7 +37,7 @@ def text_batches(open_bytes: Opener, spec: Input, source: str) -> Iterator[Batch
             head += text.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]
         if any("\0" in line for line in head):
             raise _not_text(source)
-        dialect = sniff(head, spec, source)
+        dialect = sniff(head, spec, usual_decimal, source)
         with open_bytes() as file, io.TextIOWrapper(file, encoding, newline="") as text:
             yield from _batches(text, dialect, source)
     except UnicodeError as error:
@@ -72,11 +76,15 @@ def _batches(text: IO[str], dialect: Dialect, source: str) -> Iterator[Batch]:
             block = "\n".join(map(single_spaced, io.StringIO(block, newline=None))) + "\n"
         cells, lines, line = _parse(block, dialect, line, source)
         blank = _blank_rows(cells)
+        # Spreadsheets write an empty row as bare delimiters, but so does pandas a row of NaN.
+        bare = rf"(?m)^{re.escape(dialect.delimiter)}+\r?$"
+        n_bare = len(re.findall(bare, block)) if blank.any() else 0
+        blank |= to_numpy(pc.match_substring_regex(cells[0], r"^#(\s|$)"))  # comments
         if blank.any():
             cells, lines = cells.filter(pa.array(~blank)), lines[~blank]
         if len(cells):
             named = cells.rename_columns(dialect.names)
-            yield Batch(named, source, row, lines, dialect.decimal, dialect.has_names)
+            yield Batch(named, source, row, lines, dialect.decimal, dialect.has_names, n_bare)
         row += len(cells)
 
 
@@ -111,6 +119,8 @@ def _parse(
             column_types=dict.fromkeys(names, pa.string()), check_utf8=False
         ),
     )
+    if len(table) + len(odd_rows) < block.count("\n"):
+        _require_sound_quotes(block, dialect, first_line, source)
     for row in odd_rows:
         if (rest := row.text.strip(dialect.delimiter + " \t\x1a")) and not rest.startswith("#"):
             raise InputError(
@@ -121,19 +131,21 @@ def _parse(
     n_rows = len(table) + len(odd_rows)
     lines = first_line + np.delete(np.arange(n_rows), [row.number - 1 for row in odd_rows])
     cells = pa.record_batch([column.combine_chunks() for column in table.columns], names)
-    _require_closed_quotes(cells, block, lines, source)
     return cells, lines, first_line + n_rows
 
 
-def _require_closed_quotes(
-    cells: pa.RecordBatch, block: str, lines: np.ndarray, source: str
-) -> None:
-    """A quote left open in the last column swallows the rows below without upsetting any count."""
-    last = cells.column(cells.num_columns - 1)
-    if len(last) and block.count('"') % 2 and "\n" in last[-1].as_py():
+def _require_sound_quotes(block: str, dialect: Dialect, first_line: int, source: str) -> None:
+    """A stray quote swallows the rows below it, often without upsetting any count."""
+    reader = csv.reader(io.StringIO(block, newline=""), delimiter=dialect.delimiter, strict=True)
+    line = first_line
+    try:
+        for _ in reader:
+            line = first_line + reader.line_num
+    except csv.Error:
         raise InputError(
-            f"{source}, line {lines[-1]} opens a quote that is never closed. Close it."
-        )
+            f"{source}, line {line} opens a quote that is not closed at the end of its cell. Close "
+            "it, or remove it."
+        ) from None
 
 
 def _blank_rows(cells: pa.RecordBatch) -> np.ndarray:

@@ -58,8 +58,8 @@ def fit_nystrom(
     n_rows, target, resources = len(problem.rows), settings.approx_tol, session.resources()
     # Where the exact method can take over, stop before more landmarks would cost more than it.
     most = min(_MOST_LANDMARKS, n_rows // 64) if may_go_exact else _MOST_LANDMARKS
-    most = min(max(most, 2 * plan.landmarks), n_rows)
-    most = replace(plan, landmarks=most).largest_within(resources).landmarks
+    affordable = min(max(most, 2 * plan.landmarks), n_rows)
+    most = replace(plan, landmarks=affordable).largest_within(resources).landmarks
 
     history: list[tuple[int, float]] = []
     while True:
@@ -68,7 +68,7 @@ def fit_nystrom(
         if settings.fixed_landmarks or latest.error <= target:
             break
         if not (landmarks := _grown(history, target, most)):
-            raise _out_of_reach(plan.landmarks, latest.error, settings, most < _MOST_LANDMARKS)
+            raise _out_of_reach(plan.landmarks, latest.error, settings, most < affordable)
         plan = replace(plan, landmarks=landmarks)
         del latest
 
@@ -95,16 +95,18 @@ def _grown(history: list[tuple[int, float]], target: float, most: int) -> int | 
 
 
 def _out_of_reach(landmarks: int, error: float, settings: Settings, short: bool) -> OutOfReach:
-    accepted = float(f"{1.3 * error:.1e}")
-    remedies = [f"set n_landmarks={landmarks} to accept that"]
-    remedies += [f"set approx_tol={accepted:g}"] * (accepted < 1)
-    remedies += ["set landmarks='auto'"] * (settings.landmarks != "auto")
+    remedies = ["set landmarks='auto'"] * (settings.landmarks != "auto")
+    remedies += ["set standardize=True"] * (not settings.standardize)
     remedies += ["raise memory_limit"] * short
+    remedies += ["lower gamma", "ask for fewer components"]
+    accepting = f"n_landmarks={landmarks}"
+    if (accepted := float(f"{1.3 * error:.1e}")) < 1:
+        accepting += f" or approx_tol={accepted:g}"
     return OutOfReach(
         f"Nyström cannot reach approx_tol={settings.approx_tol:g}: with {landmarks:,} landmarks "
         f"the eigenvalues' estimated error is {error:.2g}.",
-        f"The spectrum is too flat, as when gamma is large. You can {', '.join(remedies)}, ask for "
-        "fewer components, or set method='exact'.",
+        "The spectrum is too flat, or spans too many orders of size. To accept that error, set "
+        f"{accepting}. To avoid it, {', '.join(remedies)}, or set method='exact'.",
     )
 
 
