@@ -25,8 +25,9 @@ def workers():
     """Exact flights at 100,000 rows. With one worker the client is held to one thread too."""
     X = datasets.load("flights", 100_000)
     header("Scheduler", "Time", "Sweeps")
-    seconds, model = best_of(2, lambda: fit(X, n_workers=2))
-    row("2 threads", f"{seconds:.1f} s", model.n_passes_)
+    for count in (2, 1):
+        seconds, model = best_of(2, lambda count=count: fit(X, n_workers=count))
+        row(f"threads: {count}", f"{seconds:.1f} s", model.n_passes_)
     for count in (2, 1):
         options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
         with (
@@ -35,8 +36,8 @@ def workers():
             blas_threads(count),
         ):
             fit(X[:3000])  # start-up aside
-            seconds, model = best_of(3 - (count == 1), fit, X)
-        row(f"{count} single-thread workers", f"{seconds:.1f} s", model.n_passes_)
+            seconds, model = best_of(2, fit, X)
+        row(f"single-thread workers: {count}", f"{seconds:.1f} s", model.n_passes_)
 
 
 def hosts():

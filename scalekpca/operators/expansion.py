@@ -78,9 +78,9 @@ class Expansion:
     def collect(self, rows: Rows, session: Session, dtype: type = np.float64) -> np.ndarray:
         values: np.ndarray = np.empty((len(rows), self.width), dtype)
         sizes = {"width": self.width, "work": len(self.basis)}
-        session.stream("Projecting", _apply, rows, (self,), values.__setitem__, **sizes)
+        session.stream("Projecting", _apply, rows, (self, dtype), values.__setitem__, **sizes)
         return values
 
 
-def _apply(rows: Rows, expansion: Expansion) -> np.ndarray:
-    return expansion.apply(rows)
+def _apply(rows: Rows, expansion: Expansion, dtype: type) -> np.ndarray:
+    return expansion.apply(rows).astype(dtype, copy=False)

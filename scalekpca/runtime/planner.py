@@ -22,7 +22,7 @@ Precision = Literal["float32", "float64"]
 # What to give up as memory gets short: blocks in the basis, spare starting vectors (in blocks),
 # and the share of the warm start's directions that is kept.
 _LEVELS = [(10, 1, 1), (6, 1, 1), (4, 0.4, 1), (3, 0.4, 0.5), (3, 0, 0.6), (3, 0, 0.2), (3, 0, 0)]
-_DRAWS_PER_LANDMARK = 6
+_DRAWS_PER_LANDMARK = 9
 _MOST_PANELS = 24  # on a cluster: traffic per sweep is about N * width * panels
 # Seconds a byte, for one core, to store a tile and to get it back.
 _MEMORY_SPEED, _CACHED_FILE_SPEED, _DISK_SPEED = (0.25e-9, 0.05e-9), (1e-9, 0.3e-9), (2e-9, 2e-9)
@@ -204,7 +204,7 @@ class Planner:
         tile = 1024 if storage == "zarr" or d > 100 else 768 if precision == "float32" else 384
         tile = min(tile, round_up(n, 8))
         # The warm start should cost less than the sweeps that it saves.
-        landmarks = min(max(int(4 * n**0.5), 5 * count), 1500 + 2 * count, n // 6)
+        landmarks = min(max(int(3 * n**0.5), 10 * count), 900 + 4 * count, n // 6)
         while landmarks and 1.4 * _setup_bytes(n, d, landmarks) > self.resources.memory:
             landmarks = landmarks * 3 // 4
         if not self.warm or solver in ("dense", "randomized") or landmarks < 2 * block:
@@ -262,7 +262,7 @@ def _storages(session: Session) -> list[Storage]:
 def _panel(n_rows: int, n_features: int, width: int, tile: int, resources: Resources) -> int:
     """Enough tasks to keep every thread busy to the end, none too short or too long."""
     entry = entry_seconds(n_features, 2 * width)
-    balanced = math.ceil(math.sqrt(12 * resources.n_threads))
+    balanced = math.ceil(math.sqrt(24 * resources.n_threads))
     worthwhile = max(2, int(n_rows * math.sqrt(entry / 0.02)))
     short = math.ceil(n_rows * math.sqrt(entry / TASK_SECONDS))
     if resources.worker_limit:

@@ -148,7 +148,7 @@ def test_a_wrong_scheduler_is_refused(scheduler, message):
 def test_a_slurm_cluster_is_started_and_cancelled(cli, tmp_path, monkeypatch):
     """With stand-ins for sbatch and scancel that run the real job script here."""
     scripts = {
-        "sbatch": 'cp "$1" job.sh; setsid bash job.sh >/dev/null 2>&1 </dev/null & echo Submitted $!',
+        "sbatch": 'cp "$1" job.sh; setsid bash job.sh &>/dev/null </dev/null & echo $!',
         "scancel": 'touch cancelled; kill -- "-$1"',
     }
     for name, script in scripts.items():
