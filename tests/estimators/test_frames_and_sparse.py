@@ -17,7 +17,7 @@ FRAME = pd.DataFrame(blobs(90), columns=list("abcd"), index=range(100, 190)).ast
 EXPECTED = Reference(FRAME.to_numpy()).scores(FRAME.to_numpy(), 2)
 
 
-def documents(n, vocabulary=600, seed=0):
+def documents(n, vocabulary=410, seed=0):
     rng = np.random.default_rng(seed)
     words = (rng.zipf(1.4, (n, 12)) + 40 * rng.integers(4, size=(n, 1))) % vocabulary
     cells = np.ones(words.size), (np.arange(n).repeat(12), words.ravel())

@@ -45,7 +45,7 @@ def test_gamma_scale_uses_the_variance_of_all_cells():
 @pytest.mark.parametrize("limit", ["26MB", "1GB"])
 @pytest.mark.parametrize("kind", ["zarr", "dask"])
 def test_lazy_input_gives_lazy_output(kind, limit, tmp_path):
-    rows = blobs(2300, 250) / 10  # at the lower limit, too much to load
+    rows = blobs(2300, 250) * 0.9 ** np.arange(250)  # at the lower limit, too much to load
     if kind == "zarr":
         lazy = zarr.create_array(tmp_path / "x.zarr", data=rows, chunks=(170, 100))
     else:

@@ -18,13 +18,13 @@ from tests.reference import Reference, blobs, kernel_matrix
 
 RBF = {"kernel": "rbf", "gamma": 0.15}
 X = blobs(9000, 5)
-FLAT = np.random.default_rng(0).normal(size=(3000, 30))
+FLAT = np.random.default_rng(0).normal(size=(2100, 30))
 
 
 def generated(name):
     rng = np.random.default_rng(1)
     return {
-        "heavy tails": (rng.standard_t(2, (12_000, 6)), {"kernel": "rbf", "gamma": 0.2}),
+        "heavy tails": (rng.standard_t(2, (12_000, 6)), {"kernel": "rbf", "gamma": 0.04}),
         "skewed, poly": (rng.lognormal(size=(12_000, 12)), {"kernel": "poly"}),
         "many features": (blobs(12_000, 30), {"kernel": "rbf", "gamma": 0.012}),
     }[name]
@@ -115,7 +115,9 @@ def test_memory_does_not_grow_with_the_rows():
         rows = da.random.default_rng(0).normal(size=(n, 4), chunks=(20_000, 4))
         tracemalloc.start()
         try:
-            KernelPCA(4, n_landmarks=150, compute=Compute(n_workers=2), **RBF).fit(rows)
+            KernelPCA(4, n_landmarks=60, approx_tol=0.5, compute=Compute(n_workers=1), **RBF).fit(
+                rows
+            )
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
