@@ -20,6 +20,9 @@ def program() -> int:
     """`main` as a process of its own, which can start and end faster than a function may."""
     # Importing makes many objects and no garbage: collecting then, and at exit, costs 0.4 s.
     gc.set_threshold(100_000)
+    if not sys.flags.dev_mode:  # Dask logs tracebacks for faults that we report in a sentence
+        for name in ("asyncio", "tornado", "distributed.client", "distributed.batched"):
+            logging.getLogger(name).disabled = True
     status = main()
     gc.freeze()
     return status

@@ -42,7 +42,7 @@ def as_rows(X: Any, room: float) -> Rows:
     if hasattr(X, "to_dask_array"):
         return Rows.of(X.astype("float64").to_dask_array(lengths=True))
     if is_lazy(X):
-        return Rows.of(X)
+        return Rows.of(_anchored(X))
     if hasattr(X, "iloc") and X.ndim == 2 and 8 * X.size > room:
         return Rows.of(_in_parts(X, max(1, min(int(room) // 4, 2**24) // (8 * X.shape[1]))))
     if np.ma.is_masked(X):
@@ -54,6 +54,16 @@ def as_rows(X: Any, room: float) -> Rows:
         )
     except ValueError as error:
         raise InputError(str(error)) from None
+
+
+def _anchored(array: Any) -> Any:
+    """A Zarr array opened by a relative path, reopened so that any process can find it."""
+    root = getattr(getattr(array, "store", None), "root", None)
+    if root is None or root.is_absolute():
+        return array
+    import zarr
+
+    return zarr.open_array(root.resolve(), path=array.path, mode="r")
 
 
 def _in_parts(frame: Any, height: int) -> Any:

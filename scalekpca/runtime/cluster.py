@@ -1,6 +1,7 @@
 """Running tasks on dask.distributed, through the loss of workers."""
 
 import logging
+import pkgutil
 import time
 import uuid
 from collections import deque
@@ -17,7 +18,7 @@ from scalekpca import __version__
 from scalekpca.data.rows import Rows, is_dask
 from scalekpca.errors import ClusterError
 from scalekpca.runtime.compute import Compute
-from scalekpca.runtime.connecting import connect, require_same_package, require_version
+from scalekpca.runtime.connecting import connect, require_version
 from scalekpca.runtime.executor import (
     RESULTS_PER_THREAD,
     Consumer,
@@ -31,6 +32,7 @@ log = logging.getLogger("scalekpca")
 
 _TRIES = 8  # for one task, each after another loss
 _RESUME = "With a named work_dir, running again resumes the work."
+_SCHEDULER_LOST = f"The connection to the Dask scheduler was lost. {_RESUME}"
 _LOST = (CancelledError, OSError)  # how the loss of data or of a connection shows
 
 
@@ -65,7 +67,7 @@ class Cluster(Executor):
         with ExitStack() as stack:
             self._client = connect(scheduler, compute.n_workers, stack)
             self._count_workers()
-            require_same_package(self._client)
+            self._require_same_package()
             self._cleanup = stack.pop_all()
 
     def close(self) -> None:
@@ -77,8 +79,29 @@ class Cluster(Executor):
         return _Remote(partial(self._scatter, value))
 
     def disagreeing(self, question: Callable[[], object]) -> str | None:
-        expected, answers = question(), self._client.run(question, on_error="return")
-        return next((worker for worker, answer in answers.items() if answer != expected), None)
+        return next(iter(self._other_answers(question, question())), None)
+
+    def _other_answers(self, question: Callable[[], object], expected: object) -> dict[str, Any]:
+        try:
+            answers = self._client.run(question, on_error="return")
+        except _LOST:
+            raise ClusterError(_SCHEDULER_LOST) from None
+        others = {worker: answer for worker, answer in answers.items() if answer != expected}
+        if others:  # a worker that died meanwhile gave no answer, not a wrong one
+            time.sleep(0.3)
+            self._count_workers()
+        return {worker: answer for worker, answer in others.items() if worker in self._workers}
+
+    def _require_same_package(self) -> None:
+        """Asked with a function of the standard library, which any process can unpickle."""
+        question = partial(pkgutil.resolve_name, "scalekpca:__version__")
+        for worker, found in self._other_answers(question, __version__).items():
+            require_version(f"The worker {worker}", found, __version__)
+        try:  # the scheduler unpickles tasks too
+            found = self._client.run_on_scheduler(question)
+        except (ImportError, AttributeError) as error:
+            found = error
+        require_version("The scheduler", found, __version__)
 
     def _run(
         self, function: Callable[..., Any], tasks: Tasks, consume: Consumer, fetch: bool
@@ -178,7 +201,7 @@ class Cluster(Executor):
                 return identity["workers"]
         except (*_LOST, AttributeError):
             pass
-        raise ClusterError(f"The connection to the Dask scheduler was lost. {_RESUME}")
+        raise ClusterError(_SCHEDULER_LOST)
 
 
 def _ends_within(future: Future, seconds: float) -> bool:

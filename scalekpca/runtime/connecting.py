@@ -3,8 +3,11 @@
 import logging
 import os
 import pkgutil
+import signal
 import tempfile
-from contextlib import ExitStack, suppress
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,6 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, SpecCluster
 from distributed.deploy import Cluster
 
-from scalekpca import __version__
 from scalekpca.errors import InputError, SettingError
 from scalekpca.storage.paths import temporary_folder
 
@@ -55,20 +57,6 @@ def connect(scheduler: Any, n_workers: int | None, cleanup: ExitStack) -> Client
     return client
 
 
-def require_same_package(client: Client) -> None:
-    """Asked with a function of the standard library, which any process can unpickle."""
-    question = pkgutil.resolve_name, "scalekpca:__version__"
-    answers = {
-        f"The worker {name}": v for name, v in client.run(*question, on_error="return").items()
-    }
-    try:  # the scheduler unpickles tasks too
-        answers["The scheduler"] = client.run_on_scheduler(*question)
-    except (ImportError, AttributeError) as error:
-        answers["The scheduler"] = error
-    for who, version in answers.items():
-        require_version(who, version, __version__)
-
-
 def require_version(who: str, found: object, wanted: str) -> None:
     if found != wanted:
         has = (
@@ -100,7 +88,8 @@ def _start(spec: dict[str, Any], n_workers: int | None, cleanup: ExitStack) -> C
         options = {"dashboard_address": "127.0.0.1:0"} | arguments.get("scheduler_options", {})
         arguments["scheduler_options"] = options
     try:
-        cluster = kind(**arguments)
+        with _children_ignoring_ctrl_c() if kind is LocalCluster else nullcontext():
+            cluster = kind(**arguments)
     except (TypeError, ValueError, RuntimeError) as error:
         raise SettingError(("scheduler",), f"cannot start {spec['class']}: {error}") from None
     cleanup.callback(cluster.close)
@@ -129,6 +118,19 @@ def _cluster_class(name: str) -> type[Cluster]:
             f"from one of {', '.join(_CLUSTER_PACKAGES)}."
         )
     return kind
+
+
+@contextmanager
+def _children_ignoring_ctrl_c() -> Iterator[None]:
+    """A terminal sends it to the workers too, but it is for us to stop them."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def _close(client: Client) -> None:

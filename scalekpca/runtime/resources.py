@@ -66,15 +66,19 @@ class Resources:
 
     def refusal(self, what: str, here: float, per_worker: float, remedy: str) -> LimitError:
         # With a margin, since what a process holds at the start varies a little.
-        needed = format_size(1.03 * self.limit_for(here, per_worker))
-        limit = self.limit if here > self.memory else self.worker_limit or self.limit
-        whose = "memory_limit is" if limit == self.limit else "each worker has room for"
-        held = (
-            f" (of which the process already holds {format_size(self.held)})" if self.held else ""
-        )
+        needed = 1.03 * self.limit_for(here, per_worker)
+        remedy = remedy and f", or {remedy}"
+        if self.worker_limit and self.worker_limit != self.limit and here <= self.memory:
+            each = 2.06 * (_WORKER_PROCESS + per_worker / _USABLE)
+            return LimitError(
+                f"{what} needs workers of {format_size(each)}, as half of a worker's memory is "
+                f"used, but one has {format_size(2 * self.worker_limit)}. Raise --memory-limit "
+                f"of `dask worker`{remedy}."
+            )
+        held = f" (of which the process holds {format_size(self.held)} already)" * bool(self.held)
         return LimitError(
-            f"{what} needs a memory_limit of {needed}, but {whose} {format_size(limit)}{held}. "
-            f"Raise it{remedy and ', or ' + remedy}."
+            f"{what} needs a memory_limit of {format_size(needed)}, but memory_limit is "
+            f"{format_size(self.limit)}{held}. Raise it{remedy}."
         )
 
     def chunk_bytes(self, rows: Rows) -> int:

@@ -13,7 +13,7 @@ from scalekpca.errors import InputError
 from scalekpca.storage.checkpoints import digest
 from scalekpca.storage.codecs import CHECKED
 from scalekpca.storage.labels import read_label
-from scalekpca.storage.paths import as_path, make_folder, remove, zarr_store
+from scalekpca.storage.paths import as_path, is_url, remove, zarr_store
 from scalekpca.tiling import spans
 
 if TYPE_CHECKING:
@@ -70,7 +70,9 @@ class KernelStore:
             tile = np.pad(tile, [(0, self.tile - length) for length in tile.shape])
         body = np.ascontiguousarray(tile, tile.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
         chunk = self._chunk(row, column)
-        make_folder(chunk.parent)
+        if not is_url(chunk):  # but never the store itself, which a stopped run may have removed
+            chunk.parents[1].mkdir(exist_ok=True)
+            chunk.parent.mkdir(exist_ok=True)
         with chunk.open("wb") as file:
             file.write(body.data)
             file.write(_checksum(body))

@@ -96,7 +96,8 @@ def temporary_folder(parent: Path) -> Iterator[Path]:
         if lock:
             lock.release()
         with suppress(OSError):
-            remove(folder)
+            # Renamed first, so that tasks still running on a cluster cannot add to it.
+            remove(folder.rename(parent / f"{prefix}{uuid.uuid4().hex[:12]}") if lock else folder)
 
 
 def _remove_abandoned(parent: Path, prefix: str) -> None:

@@ -1,9 +1,13 @@
+import os
 import shutil
+import signal
 import subprocess
+import threading
 from functools import cache
 
 import numpy as np
 import pytest
+import zarr
 from distributed import Client
 from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info
@@ -11,6 +15,7 @@ from threadpoolctl import threadpool_info
 from scalekpca import Compute, KernelPCA
 from scalekpca.errors import ClusterError, InputError
 from scalekpca.runtime.executor import Executor
+from scalekpca.runtime.resources import Resources
 from scalekpca.runtime.session import open_session
 from tests.reference import blobs
 
@@ -201,3 +206,44 @@ def test_dasks_tls_settings_are_honoured(processes, tmp_path):
     )
     assert processes.address.startswith("tls://")
     assert job.wait(90) == 0, job.stderr.read()
+
+
+def test_a_worker_that_dies_while_being_checked_is_not_blamed(processes):
+    stuck, _ = with_workers(processes, 2)
+    stuck.send_signal(signal.SIGSTOP)
+    threading.Timer(1.5, stuck.kill).start()
+    fit(processes)
+
+
+@pytest.mark.parametrize("event", ["scheduler lost", "ctrl-c", "ctrl-c with local workers"])
+def test_a_stopped_job_says_one_thing_and_leaves_nothing(processes, tmp_path, event):
+    np.save(tmp_path / "x.npy", blobs(20_000, 5))
+    settings = ["compute.kernel_storage=zarr", "model.eigen_solver=arpack", "compute.n_workers=1"]
+    if "local" not in event:
+        with_workers(processes, 1)
+    settings += [f"compute.scheduler={'processes' if 'local' in event else processes.file}"]
+    job = processes.job(
+        *("fit", "x.npy", "-o", "out"),
+        settings=settings,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    processes.until(lambda: any(tmp_path.glob(".scalekpca-*/kernel.zarr/*/tiles/c")), job)
+    processes.started[0].kill() if "lost" in event else os.killpg(job.pid, signal.SIGINT)
+    text = job.communicate(timeout=60)[1]
+    assert (job.returncode, "Traceback" in text) == (1, False), text
+    assert ("scheduler was lost" if "lost" in event else "Stopped") in text.splitlines()[-1]
+    assert not list(tmp_path.glob("**/.scalekpca-*"))
+
+
+def test_small_workers_are_told_what_to_raise():
+    resources = Resources(10**9, 0, worker_limit=2 * 10**8, n_threads=1, threads_per_worker=1)
+    with pytest.raises(InputError, match=r"workers of 539 MB.*has 400 MB.*--memory-limit"):
+        resources.require("This", 0, 1e7)
+
+
+def test_a_zarr_array_opened_by_a_relative_path_reaches_the_workers(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lazy = zarr.create_array("x.zarr", data=X)
+    scores = KernelPCA(**SETTINGS, compute=Compute(scheduler=client)).fit_transform(lazy)
+    assert_allclose(scores, undisturbed("exact"), atol=1e-4)
