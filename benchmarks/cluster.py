@@ -1,4 +1,4 @@
-"""Scaling out: python benchmarks/cluster.py [workers] [hosts]. `hosts` needs root and iproute2."""
+"""Scaling out: python benchmarks/cluster.py [workers] [overheads] [hosts (as root)]"""
 
 import shlex
 import subprocess
@@ -7,11 +7,13 @@ import tempfile
 from contextlib import ExitStack
 
 import datasets
+import numpy as np
 from distributed import Client, LocalCluster
 from harness import best_of, error, header, main, row
 
 from scalekpca import Compute, KernelPCA
 from scalekpca.runtime.executor import blas_threads
+from scalekpca.runtime.session import open_session
 
 NETWORK = "10.231.0"
 
@@ -38,6 +40,18 @@ def workers():
             fit(X[:3000])  # start-up aside
             seconds, model = best_of(2, fit, X)
         row(f"single-thread workers: {count}", f"{seconds:.1f} s", model.n_passes_)
+
+
+def overheads():
+    """The cost model's constants: what the calling process takes for a task, and for its result."""
+    with open_session(Compute(scheduler="processes", n_workers=2)) as session:
+
+        def seconds_each(count, size):
+            tasks = [(size // 8,)] * count
+            return best_of(2, session.executor.each, "", np.ones, tasks, lambda *_: None)[0] / count
+
+        task, large = seconds_each(1000, 8), seconds_each(200, 10**7)
+    print(f"\nA task: {1e3 * task:.1f} ms. Results: {10 / (large - task):.0f} MB/s.")
 
 
 def hosts():
@@ -122,4 +136,4 @@ def on_the_client():
 
 
 if __name__ == "__main__":
-    on_the_client() if sys.argv[1:] == ["on_the_client"] else main(workers, hosts)
+    on_the_client() if sys.argv[1:] == ["on_the_client"] else main(workers, overheads, hosts)

@@ -1,11 +1,9 @@
 """KernelPCA, with scikit-learn's interface."""
 
 import sys
-import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -34,6 +32,8 @@ from scalekpca.storage.labels import read_label
 from scalekpca.storage.model_store import FORMAT
 from scalekpca.storage.paths import as_path
 from scalekpca.storage.results import staged
+
+_LIBRARIES = ("scalekpca.", "sklearn.")
 
 
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -186,12 +186,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return ratio
 
     def _adopt(self, saved: Saved, training_rows: Rows | None, lazy: bool, by_name: bool) -> None:
-        self._saved, self._training_rows, self._lazy, self._by_name = (
-            saved,
-            training_rows,
-            lazy,
-            by_name,
-        )
+        self._saved, self._training_rows = saved, training_rows
+        self._lazy, self._by_name = lazy, by_name
         model = self._model = saved.model
         if saved.layout.has_names and saved.layout.columns:
             self.feature_names_in_ = np.array(saved.layout.columns, dtype=object)
@@ -239,10 +235,10 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
 def _callers_level() -> int:
     """The stack level of the first frame outside this package and scikit-learn."""
-    names = (
-        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1))
-    )
-    return 1 + sum(1 for _ in takewhile(lambda n: n.startswith(("scalekpca.", "sklearn.")), names))
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 def load(

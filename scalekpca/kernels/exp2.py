@@ -1,7 +1,7 @@
 """A vectorised 2**t - offset for t <= 0.
 
-The exponential is the one step of a tile with no BLAS form. Without AVX-512, NumPy's costs more
-than the tile's matmuls together; this one is five times faster, and keeps every digit of 2**t - 1.
+The exponential is the one step of a tile with no BLAS form. Without AVX-512, NumPy's costs about
+as much as the tile's matmuls; this one is four times faster, and keeps every digit of 2**t - 1.
 """
 
 import math

@@ -67,7 +67,8 @@ class NystromPlan:
         d = self.rows.width
         per_row = self.landmarks * (entry_seconds(d, self.rank) + 2 * entry_seconds(d, self.count))
         per_row += (self.probes + 4 * self.count + 80) * entry_seconds(d, 32) + 5e-8 * d
-        seconds = len(self.rows) * per_row + 1e-10 * self.sample_size * self.landmarks**2
+        # Doubled for what goes on around the kernel's own arithmetic.
+        seconds = 2 * len(self.rows) * per_row + 1e-10 * self.sample_size * self.landmarks**2
         return {
             "Storage": "none: each row meets only the landmarks",
             "Memory": resources.explain(*self.memory(resources)),

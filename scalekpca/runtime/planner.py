@@ -23,7 +23,7 @@ Precision = Literal["float32", "float64"]
 # and the share of the warm start's directions that is kept.
 _LEVELS = [(10, 1, 1), (6, 1, 1), (4, 0.4, 1), (3, 0.4, 0.5), (3, 0, 0.6), (3, 0, 0.2), (3, 0, 0)]
 _DRAWS_PER_LANDMARK = 9
-_MOST_PANELS = 24  # on a cluster: traffic per sweep is about N * width * panels
+_MOST_PANELS = 24  # on a cluster, unless threads would idle: traffic grows with their number
 # Seconds a byte, for one core, to store a tile and to get it back.
 _MEMORY_SPEED, _CACHED_FILE_SPEED, _DISK_SPEED = (0.25e-9, 0.05e-9), (1e-9, 0.3e-9), (2e-9, 2e-9)
 
@@ -267,6 +267,7 @@ def _panel(n_rows: int, n_features: int, width: int, tile: int, resources: Resou
     short = math.ceil(n_rows * math.sqrt(entry / TASK_SECONDS))
     if resources.worker_limit:
         short = min(short, _MOST_PANELS)
+        balanced = min(balanced, max(_MOST_PANELS, math.ceil(math.sqrt(4 * resources.n_threads))))
     return round_up(n_rows / max(min(balanced, worthwhile), short), tile)
 
 

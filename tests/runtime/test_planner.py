@@ -1,5 +1,6 @@
 import re
 import tracemalloc
+from dataclasses import replace
 
 import dask.array as da
 import pytest
@@ -9,6 +10,7 @@ from scalekpca.data.rows import Rows
 from scalekpca.errors import InputError, LimitError
 from scalekpca.methods.fit import planner_for
 from scalekpca.methods.settings import Settings
+from scalekpca.runtime.resources import Resources
 from scalekpca.runtime.session import open_session
 from tests.reference import blobs
 
@@ -82,3 +84,13 @@ def test_arrays_stay_within_the_limit(shape, k, solver, storage, megabytes):
 def test_a_wrong_memory_limit_is_refused(limit):
     with pytest.raises(InputError, match="memory_limit must be a size"):
         Compute(memory_limit=limit)
+
+
+@pytest.mark.parametrize(("n_threads", "most_tasks"), [(2, 300), (100, 300), (1000, 2100)])
+def test_a_million_rows_make_few_tasks_on_a_cluster(n_threads, most_tasks):
+    rows = Rows.of(da.empty((10**6, 13), chunks=(1000, 13)))
+    with open_session(Compute(kernel_storage="recompute")) as session:
+        planner = planner_for(rows, Settings(n_components=10, kernel="rbf"), session)
+        cluster = Resources(16 * 10**9, 0, 2 * 10**9, n_threads, threads_per_worker=1)
+        panels = -(-(10**6) // replace(planner, resources=cluster).plan("float32").panel)
+    assert n_threads < panels * (panels + 1) // 2 <= most_tasks
