@@ -95,7 +95,7 @@ class ExactPlan:
                 self.tile_bytes / resources.n_workers * (1.3 if resources.worker_limit else 1)
             )
         if resources.worker_limit:  # vectors, and rows that no file holds, spread to every worker
-            solver += RESULTS_PER_THREAD * resources.n_threads * result
+            solver += 2 * result  # the others wait on their workers
             per_worker += 8 * n * self.width + (rows.nbytes if rows.in_memory else 0)
             return max(solver, setup), per_worker
         return max(solver, setup - per_worker), per_worker  # no sweep runs during the setup
