@@ -14,6 +14,7 @@ from scalekpca.methods.model import Model
 from scalekpca.operators.expansion import Expansion
 from scalekpca.runtime.session import Session
 from scalekpca.storage.checkpoints import Checkpoints, digest
+from scalekpca.storage.codecs import chunk_shape
 from scalekpca.storage.paths import zarr_store
 from scalekpca.tiling import spans
 
@@ -26,7 +27,7 @@ def write_training_scores(
         return
     count = len(model.eigenvalues)
     with embedding_writer(path, form, dataset, count, sample.add) as write:
-        for span in spans(model.n_samples, max(1, 2**19 // count)):
+        for span in spans(model.n_samples, chunk_shape(model.eigenvectors.shape)[0]):
             write(model.eigenvectors[span] * np.sqrt(model.eigenvalues))
 
 
@@ -41,7 +42,7 @@ def write_scores(
     rows, expansion, executor = dataset.rows, model.expansion, session.executor
     # A power of two, so that a rerun with a little more or less memory cuts the same spans.
     size = session.resources().rows_per_task(rows, expansion.width, len(expansion.basis))
-    parts = [rows.part(span) for span in rows.spans(1 << size.bit_length() - 1)]
+    parts = [rows.part(span) for span in rows.spans(1 << (size.bit_length() - 1))]
     scorer = executor.share(_Scorer.of(expansion, session))
 
     in_place = len(rows) == dataset.n_input_rows and dataset.layout.label is None

@@ -88,7 +88,7 @@ class WorkDir:
         return Checkpoints(self.named and self.claim() / _CHECKPOINTS / _SCORES)
 
     def discard_scores(self) -> None:
-        """They are not needed once the results are in place."""
+        """They are not needed once all results are written."""
         if folder := self.score_checkpoints().folder:
             remove(folder)
 
