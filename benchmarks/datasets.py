@@ -41,6 +41,9 @@ def prepare(flights_zip, fashion_folder):
     files = (Path(fashion_folder, f"{part}-images-idx3-ubyte.gz") for part in ("train", "t10k"))
     pixels = [np.frombuffer(gzip.decompress(f.read_bytes()), np.uint8, offset=16) for f in files]
     np.save(FOLDER / "fashion.npy", np.concatenate(pixels).reshape(-1, 784) / 255)
+    files = (Path(fashion_folder, f"{part}-labels-idx1-ubyte.gz") for part in ("train", "t10k"))
+    labels = [np.frombuffer(gzip.decompress(f.read_bytes()), np.uint8, offset=8) for f in files]
+    np.save(FOLDER / "fashion_labels.npy", np.concatenate(labels))
 
 
 if __name__ == "__main__":

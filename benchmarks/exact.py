@@ -1,4 +1,7 @@
-"""The exact method beside its peers: python benchmarks/exact.py [peer] [stored] [whole] [sizes]"""
+"""The exact method beside its peers.
+
+python benchmarks/exact.py [peer] [transform] [stored] [whole] [sizes]
+"""
 
 import tempfile
 
@@ -19,11 +22,14 @@ def ours(X, k, settings):
 
 
 def scikit_learn(X, k, gamma, repeats):
-    """The faster of its two iterative solvers, on float32 input."""
-    single, times = X.astype(np.float32), {}
-    for solver, tol in [("arpack", 1e-4), ("randomized", 0)]:
+    """The faster of its two iterative solvers on float32 input, or at our accuracy for few rows."""
+    rows, times = X.astype(np.float32), {}
+    settings = [("arpack", 1e-4), ("randomized", 0)]
+    if len(X) <= 2000:
+        rows, settings = X, [("arpack", 0), ("dense", 0)]
+    for solver, tol in settings:
         model = decomposition.KernelPCA(k, kernel="rbf", gamma=gamma, eigen_solver=solver, tol=tol)
-        times[solver] = best_of(repeats, model.fit_transform, single)[0]
+        times[solver] = best_of(repeats, model.fit_transform, rows)[0]
     return min((seconds, solver) for solver, seconds in times.items())
 
 
@@ -48,9 +54,32 @@ def peer():
 
 def sizes():
     header(*COLUMNS)
-    for n, d in [(200, 10), (1000, 10), (2000, 50), (5000, 3), (5000, 100), (10_000, 30)]:
+    for n, d in [
+        (200, 10),
+        (1000, 10),
+        (2000, 50),
+        (5000, 3),
+        (5000, 100),
+        (5000, 3000),
+        (10_000, 30),
+    ]:
         X = np.random.default_rng(0).standard_t(5, size=(n, d)) / np.sqrt(np.arange(1, d + 1))
-        compare(f"generated, {n:,} x {d}", X, 10, repeats=3)
+        compare(f"generated, {n:,} x {d}", X, 10, repeats=7 if n <= 2000 else 3)
+    compare("generated, 5,000 x 30", X[:5000], 100, repeats=1)
+
+
+def transform():
+    header("Transform, after fitting 20,000", "scikit-learn", "scalekpca", "Ratio")
+    for name in ("flights", "fashion"):
+        X = datasets.load(name, 40_000)
+        single, settings = X.astype(np.float32), {"gamma": datasets.gamma(X)}
+        model = ours(X[:20_000], 10, settings)
+        theirs = decomposition.KernelPCA(10, kernel="rbf", eigen_solver="arpack", **settings)
+        theirs.fit(single[:20_000])
+        for count, repeats in ((20_000, 1), (1, 20)):
+            a = best_of(repeats, theirs.transform, single[-count:])[0]
+            b = best_of(repeats, model.transform, single[-count:])[0]
+            row(f"{name}, {count:,}", f"{a:.3g} s", f"{b:.3g} s", f"{a / b:.1f}x")
 
 
 def plain_recipe(X, gamma):
@@ -94,4 +123,4 @@ def whole():
 
 
 if __name__ == "__main__":
-    main(peer, sizes, stored, whole)
+    main(peer, transform, sizes, stored, whole)

@@ -4,24 +4,43 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from scalekpca.estimators.kernel_pca import KernelPCA, load
+    from scalekpca.estimators.choosing import check_kernel, tune
+    from scalekpca.estimators.kernel_fisher import KernelFisher
+    from scalekpca.estimators.kernel_pca import KernelPCA
+    from scalekpca.estimators.loading import load
+    from scalekpca.estimators.on_components import KernelKMeans, KernelMonitor
     from scalekpca.runtime.compute import Compute
     from scalekpca.storage.kernel_store import open_kernel
 
-__version__ = "0.1.0"
-__all__ = ["Compute", "KernelPCA", "load", "open_kernel"]
+__version__ = "0.2.0"
+__all__ = [
+    "Compute",
+    "KernelFisher",
+    "KernelKMeans",
+    "KernelMonitor",
+    "KernelPCA",
+    "check_kernel",
+    "load",
+    "open_kernel",
+    "tune",
+]
 
 # Imported on first use: scikit-learn alone takes a second, and jobs never need it.
 _HOMES = {
     "Compute": "runtime.compute",
+    "KernelFisher": "estimators.kernel_fisher",
+    "KernelKMeans": "estimators.on_components",
+    "KernelMonitor": "estimators.on_components",
     "KernelPCA": "estimators.kernel_pca",
-    "load": "estimators.kernel_pca",
+    "check_kernel": "estimators.choosing",
+    "tune": "estimators.choosing",
+    "load": "estimators.loading",
     "open_kernel": "storage.kernel_store",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("plot", "errors"):
+    if name in ("errors", "kernels", "linear", "plot"):
         return import_module(f"scalekpca.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'scalekpca' has no attribute {name!r}")

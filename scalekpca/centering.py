@@ -2,22 +2,34 @@
 
 import numpy as np
 
+from scalekpca.tiling import spans
+
+
+def column_sums(tall: np.ndarray) -> np.ndarray:
+    """As a product, which is many times faster than `sum`."""
+    return np.ones(len(tall), tall.dtype) @ tall
+
+
+def remove_means(tall: np.ndarray) -> np.ndarray:
+    tall -= column_sums(tall) / len(tall)
+    return tall
+
 
 def center_block(
     block: np.ndarray, row_means: np.ndarray, column_means: np.ndarray, grand_mean: float
 ) -> np.ndarray:
     """Centre a block of K in place."""
-    block -= np.add.outer(row_means, column_means)  # one symmetric term keeps Kc exactly symmetric
-    block += grand_mean
+    row_means, column_means = row_means - grand_mean / 2, column_means - grand_mean / 2
+    for span in spans(len(block), max(len(block) // 64, 2**15 // block.shape[1], 1)):  # in cache
+        block[span] -= row_means[span, None] + column_means  # one term keeps Kc exactly symmetric
     return block
 
 
 def center_product(product: np.ndarray, vectors: np.ndarray, row_means: np.ndarray) -> np.ndarray:
     """Turn K @ vectors into Kc @ vectors in place."""
-    product -= np.outer(row_means, vectors.sum(axis=0))
+    product -= row_means[:, None] * column_sums(vectors)
     # What is left to subtract, r'v - g 1'v, is the mean. Taken so, rounding cannot uncentre it.
-    product -= product.mean(axis=0)
-    return product
+    return remove_means(product)
 
 
 def center_sample(matrix: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ class Options(BaseModel):
         field = cls.model_fields.get(path[0])
         if field is None:
             hint = suggestion(path[0], cls.model_fields)
-            names = f" The settings here are {', '.join(cls.model_fields)}."
+            names = f" The settings here are {', '.join(cls.model_fields) or 'none'}."
             return SettingError(path, f"is not a setting.{hint or names}")
         if error["type"] == "missing":
             return SettingError(path, f"is missing. It must be {field.description}.")

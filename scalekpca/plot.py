@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike
 
 from scalekpca.errors import InputError
 
-__all__ = ["pareto", "scatter"]
+__all__ = ["control_chart", "pareto", "scatter", "tuning"]
 
 DENSITY_ABOVE = 20_000  # rows; more would hide each other as dots
 _BINS = 220
-_PLAIN, _OTHER = "#1f77b4", "#b0b0b0"
+_PLAIN, _OTHER, _ALARM = "#1f77b4", "#b0b0b0", "#d62728"
 _CLASSES = [c for c in matplotlib.color_sequences["tab10"] if len(set(c)) > 1] + [(0.2, 0.2, 0.2)]
 
 
@@ -108,6 +108,44 @@ def pareto(ratios: Any, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.legend(loc="upper left", fontsize="small", frameon=False)
+    return ax
+
+
+def control_chart(
+    values: ArrayLike, limit: float, *, rows: ArrayLike | None = None, ax: Axes | None = None
+) -> Axes:
+    """A statistic such as T² or SPE, row by row, with its limit and the rows above that."""
+    values, ax = np.asarray(values, dtype=float), ax or _new_axes()
+    rows = np.arange(len(values)) if rows is None else np.asarray(rows)
+    ax.plot(rows, values, color=_PLAIN, linewidth=0.7)
+    ax.plot(rows[values > limit], values[values > limit], ".", color=_ALARM, markersize=3)
+    ax.axhline(limit, color=_ALARM, linestyle="--", linewidth=1)
+    if limit > 0 and np.nanmax(values) > 20 * limit:
+        ax.set_yscale("log")
+    ax.set_xlabel("Row")
+    return ax
+
+
+def tuning(tuned: Any, *, ax: Axes | None = None) -> Axes:
+    """Each kernel's score against its width, from what `tune` returned."""
+    facts, ax = tuned if isinstance(tuned, dict) else vars(tuned), ax or _new_axes()
+    scored = [row for row in facts["table"] if row["score"] is not None]
+    for index, kernel in enumerate(dict.fromkeys(row["kernel"] for row in scored)):
+        rows, color = [row for row in scored if row["kernel"] == kernel], f"C{index}"
+        if rows[0]["width"] is None:
+            for number, row in enumerate(rows):
+                ax.axhline(
+                    row["score"], linestyle="--", label=None if number else kernel, color=color
+                )
+        else:
+            widths, scores = ([row[key] for row in rows] for key in ("width", "score"))
+            ax.plot(widths, scores, ".-", label=kernel, color=color)
+    best = facts["best"]
+    ax.plot(best["width"] or 1, best["score"], "o", color="black", fillstyle="none", markersize=11)
+    ax.set(
+        xlabel="gamma, as a multiple of the median rule's", ylabel=facts["criterion"], xscale="log"
+    )
+    ax.legend(fontsize="small", frameon=False)
     return ax
 
 

@@ -1,4 +1,4 @@
-"""A block of rows is a NumPy array or a sparse matrix. These functions take either."""
+"""A block of rows is a dense array or a sparse matrix. These functions take either."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,6 +23,17 @@ def is_sparse(block: Any) -> bool:
     return scipy.sparse.issparse(block)
 
 
+def as_points(value: Any) -> np.ndarray:
+    """Rows that a user gave as a setting. A ValueError unless they are rows of finite numbers."""
+    try:
+        points = np.array(value.toarray() if is_sparse(value) else value, dtype=np.float64)
+    except TypeError:
+        raise ValueError from None
+    if points.ndim != 2 or not points.size or not np.isfinite(points).all():
+        raise ValueError
+    return points
+
+
 def stack(blocks: Sequence[Any]) -> Any:
     if is_sparse(blocks[0]):
         return SparseRows(scipy.sparse.vstack([scipy.sparse.csr_array(block) for block in blocks]))
@@ -30,11 +41,9 @@ def stack(blocks: Sequence[Any]) -> Any:
 
 
 def squared_norms(block: Any) -> np.ndarray:
-    return (
-        block.multiply(block).sum(axis=1)
-        if is_sparse(block)
-        else np.einsum("ij,ij->i", block, block)
-    )
+    if is_sparse(block):
+        return block.multiply(block).sum(axis=1)
+    return np.einsum("ij,ij->i", block, block)
 
 
 def squared_distances(a: Any, b: Any) -> np.ndarray:
@@ -47,6 +56,14 @@ def squared_distances(a: Any, b: Any) -> np.ndarray:
     return np.reshape(rows, (len(a), len(b)))
 
 
+def paired_distances(a: Any, b: Any, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The squared distance of each a[first] from its b[second], taken from differences."""
+    distances = np.empty(len(first))
+    for span in spans(len(first), max(256, 2**17 // a.shape[1])):
+        distances[span] = squared_norms(a[first[span]] - b[second[span]])
+    return distances
+
+
 def distinct_distances(block: Any) -> np.ndarray:
     """The squared distance of each pair of rows that differ."""
     if not is_sparse(block):
@@ -56,10 +73,14 @@ def distinct_distances(block: Any) -> np.ndarray:
     sizes = norms[first] + norms[second]
     distances = sizes - 2 * (dots.toarray() if is_sparse(dots) else dots)[first, second]
     cancelled = np.flatnonzero(distances < 1e-6 * sizes)
-    for span in spans(len(cancelled), 1024):
-        pairs = cancelled[span]
-        distances[pairs] = squared_norms(block[first[pairs]] - block[second[pairs]])
+    distances[cancelled] = paired_distances(block, block, first[cancelled], second[cancelled])
     return distances[distances > 0]
+
+
+def group_sums(block: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """The sum of the dense rows in each of `count` numbered groups."""
+    places = groups, np.arange(len(block))
+    return scipy.sparse.csr_array((np.ones(len(block)), places), (count, len(block))) @ block
 
 
 def typical_row(block: Any) -> Any:

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+pytest.register_assert_rewrite("tests.hard_cases", "tests.reference")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 

@@ -8,6 +8,11 @@ def kernel_matrix(A, B, kernel="rbf", gamma=None, degree=3, coef0=1):
     gamma = 1 / A.shape[1] if gamma is None else gamma
     if kernel == "rbf":
         return np.exp(-gamma * np.array([((B - a) ** 2).sum(axis=1) for a in A]))
+    if kernel in ("exponential", "laplacian"):
+        order = 2 if kernel == "exponential" else 1
+        return np.exp(-gamma * np.array([np.linalg.norm(B - a, order, axis=1) for a in A]))
+    if callable(kernel):
+        return kernel(A, B)
     dots = A @ B.T.copy()
     if kernel == "cosine":
         norms = np.outer(np.linalg.norm(A, axis=1), np.linalg.norm(B, axis=1))
@@ -16,6 +21,8 @@ def kernel_matrix(A, B, kernel="rbf", gamma=None, degree=3, coef0=1):
         return (gamma * dots + coef0) ** degree
     if kernel == "sigmoid":
         return np.tanh(gamma * dots + coef0)
+    if kernel == "logistic":
+        return 1 / (1 + np.exp(-(gamma * dots + coef0)))
     assert kernel == "linear"
     return dots
 
@@ -34,6 +41,13 @@ class Reference:
         K = kernel_matrix(rows, self.X, **self.kernel)
         centered = K - self.means - K.mean(axis=1, keepdims=True) + self.means.mean()
         return centered @ self.vectors[:, :k] / np.sqrt(self.values[:k])
+
+    def spe(self, rows, k):
+        K = kernel_matrix(rows, self.X, **self.kernel)
+        own = kernel_matrix(rows, rows, **self.kernel).diagonal()
+        return (
+            own - 2 * K.mean(axis=1) + self.means.mean() - (self.scores(rows, k) ** 2).sum(axis=1)
+        )
 
     def assert_solved_by(self, model, tol):
         """The `tol` contract: the k largest eigenvalues, each with a small true residual."""

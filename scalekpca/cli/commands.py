@@ -3,6 +3,7 @@
 import logging
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from scalekpca.errors import InputError
 from scalekpca.jobs.loading import build_job, load_job
@@ -38,11 +39,23 @@ def transform(arguments: Namespace, data: str) -> None:
             raise InputError(f"--set {text}: transform takes only input and compute settings.")
     job = build_job({"input": {"path": data}, "output": {"dir": "."}}, arguments.set)
     output = as_path(arguments.output)
-    n_rows, warnings = transform_file(
+    found, warnings = transform_file(
         as_path(arguments.model), job.input, job.compute, output, arguments.overwrite
     )
     _warn(warnings)
-    log.info(f"Wrote:     the scores of {n_rows:,} rows to {output}")
+    _tell(Path(data).name, found)
+    log.info(f"Wrote:     the scores of {found['n_rows']:,} rows to {output}")
+
+
+def _tell(name: str, found: dict[str, Any]) -> None:
+    forms = {
+        "n_alarm": "{:,} alarms",
+        "n_far": "{:,} rows far from the training data",
+        "accuracy": "{:.1%} classified right",
+        "cluster_sizes": "clusters of {} rows",
+    }
+    if told := [form.format(found[key]) for key, form in forms.items() if key in found]:
+        log.info("Found:     in %s, %.300s", name, "; ".join(told))
 
 
 def _warn(warnings: list[str]) -> None:
@@ -53,6 +66,10 @@ def _warn(warnings: list[str]) -> None:
 def _run(job: Job, overwrite: bool) -> None:
     summary = run_job(job, overwrite)
     _warn(summary["warnings"])
+    for name, found in summary.get("outputs", {}).items():
+        _tell(name, found)
+    if "fisher" in summary:
+        log.info(f"Fisher:    {summary['fisher']['held_out_accuracy']:.1%} held-out accuracy")
     values, ratios = summary["eigenvalues"], summary["explained_variance_ratio"]
     shown = ", ".join(f"{value:.6g}" for value in values[:5]) + (", ..." if values[5:] else "")
     share = f"; {sum(ratios):.1%} of the variance" if ratios else ""

@@ -80,6 +80,10 @@ class _Lines(logging.Formatter):
         return "\n".join(stamp + line for line in redacted(super().format(record)).splitlines())
 
 
+def _count_or_share(text: str) -> float:
+    return int(text) if text.lstrip("-").isdigit() else float(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="scalekpca", description="Kernel PCA for data whose kernel does not fit in memory."
@@ -109,7 +113,13 @@ def _parser() -> argparse.ArgumentParser:
     fit = command("fit", "fit a data file, with no job file", "input.missing=drop", writes=True)
     fit.add_argument("data", metavar="DATA", help="a file, a folder or a quoted glob")
     fit.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder for results")
-    fit.add_argument("-k", "--components", type=int, metavar="K", help="how many (default 10)")
+    fit.add_argument(
+        "-k",
+        "--components",
+        type=_count_or_share,
+        metavar="K",
+        help="how many (default 10), or a share of the variance such as 0.95",
+    )
 
     transform = command(
         "transform", "project rows with a saved model", "input.id=serial", writes=True

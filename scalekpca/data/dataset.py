@@ -1,7 +1,7 @@
 """What to read, and what came of reading it."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -129,6 +129,19 @@ class Dataset:
     def carried_batches(self) -> Generator[pa.RecordBatch, None, None]:
         with pa.OSFile(str(self.carried)) as file:
             yield from pa.ipc.open_stream(file)
+
+    def labels_at(self, indices: np.ndarray) -> list[str | None]:
+        """The labels of `rows` at these ascending indices."""
+        labels, start = [], 0
+        for kept in self.label_batches():
+            wanted = indices[slice(*np.searchsorted(indices, [start, start + len(kept)]))]
+            labels += kept.take(wanted - start).to_pylist()
+            start += len(kept)
+        return labels
+
+    def label_batches(self) -> Iterator[pa.Array]:
+        place = 1 + self.carried_names.index(self.layout.label or "")
+        return (batch.column(place).filter(batch.column(0)) for batch in self.carried_batches())
 
     def input_rows(self, indices: list[int]) -> list[int]:
         """Where these of `rows` stand in the input, which also counts the dropped ones."""

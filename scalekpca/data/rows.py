@@ -34,6 +34,10 @@ class Scaling:
             block /= self.scale
         return block
 
+    def undone(self, points: np.ndarray) -> np.ndarray:
+        points = points if self.scale is None else points * self.scale
+        return points if self.center is None else points + self.center
+
 
 @dataclass(frozen=True)
 class FileArray:
@@ -185,13 +189,12 @@ def _computed(block: Any) -> Any:
     return block.compute(scheduler="synchronous")
 
 
-def require_finite(block: Any, first_row: int) -> None:
+def require_finite(block: Any, first_row: int, first_column: int = 0) -> None:
     """Refuse NaN, infinity and numbers whose squares overflow, naming the first such cell."""
     cells = block.data if is_sparse(block) else block
-    if (
-        cells.dtype.kind != "f"
-        or float(np.maximum(-cells.min(initial=0), cells.max(initial=0))) < _LARGEST
-    ):
+    if cells.dtype.kind != "f" or not cells.size:
+        return
+    if float(np.maximum(-cells.min(), cells.max())) < _LARGEST:
         return
     first = np.flatnonzero(~(np.abs(cells, dtype=np.float64) < _LARGEST))[0]
     value = float(cells.flat[first])
@@ -199,7 +202,7 @@ def require_finite(block: Any, first_row: int) -> None:
         row, column = np.searchsorted(block.indptr, first, "right") - 1, block.indices[first]
     else:
         row, column = np.unravel_index(first, block.shape)
-    place = f"in row {first_row + row}, column {column} (counting from 0)"
+    place = f"in row {first_row + row}, column {first_column + column} (counting from 0)"
     if math.isfinite(value):
         raise InputError(f"The input contains {value:g} {place}, too large to square. Rescale it.")
     name = "NaN" if math.isnan(value) else "infinity"

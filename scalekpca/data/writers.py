@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,11 @@ _PARQUET_LABEL = {key.encode(): str(value).encode() for key, value in _LABEL.ite
 _FORMULA, _PLAIN_NUMBER = r"^\s*[=+\-@]|^[\t\r]", r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
+class Column(NamedTuple):
+    name: str
+    levels: tuple[Any, ...] | None = None  # what its numbers stand for, in a table
+
+
 def score_names(count: int) -> list[str]:
     return [f"pc{index + 1}" for index in range(count)]
 
@@ -42,15 +47,16 @@ def is_embedding(path: Path) -> bool:
                 return pyarrow.parquet.read_schema(file).metadata == _PARQUET_LABEL
     except (OSError, ValueError):
         return False
-    return bool(re.search(rb'^\x93NUMPY.{4}\{.shape.|"pc1"(,"pc\d+")*\n', start, re.DOTALL))
+    names = rb'"pc1"(,"pc\d+")*(\n|,"(t2","spe"|cluster"|denoised_))|"fisher\d+","predicted","prob'
+    return bool(re.search(rb"^\x93NUMPY.{4}\{.shape.|" + names, start, re.DOTALL))
 
 
 @contextmanager
 def embedding_writer(
-    path: Path, form: Format, dataset: Dataset, count: int, watch: Write | None = None
+    path: Path, form: Format, dataset: Dataset, columns: list[Column], watch: Write | None = None
 ) -> Iterator[Callable[[np.ndarray], object]]:
     """A function to call with the scores of `dataset.rows`, block after block."""
-    with _WRITERS[form](path, (dataset.n_input_rows, count)) as write:
+    with _WRITERS[form](path, dataset.n_input_rows, columns) as write:
 
         def write_and_show(scores: np.ndarray, carried: dict[str, pa.Array]) -> None:
             write(scores, carried)
@@ -84,7 +90,8 @@ def aligned(dataset: Dataset, write: Write) -> Iterator[Callable[[np.ndarray], o
 
 
 @contextmanager
-def _npy(path: Path, shape: tuple[int, int]) -> Iterator[Write]:
+def _npy(path: Path, n_rows: int, columns: list[Column]) -> Iterator[Write]:
+    shape = n_rows, len(columns)
     with path.open("wb") as file:
         # NumPy sorts these keys and readers take any order, so the order marks the file as ours.
         header = repr({"shape": shape, "fortran_order": False, "descr": np.dtype(float).str})
@@ -93,17 +100,18 @@ def _npy(path: Path, shape: tuple[int, int]) -> Iterator[Write]:
         yield lambda scores, _: file.write(scores.tobytes())
 
 
-def create_zarr(path: Path, shape: tuple[int, int], height: int) -> Any:
+def create_zarr(path: Path, n_rows: int, columns: list[Column], height: int) -> Any:
     import zarr
 
+    shape, label = (n_rows, len(columns)), _LABEL | {"columns": [c.name for c in columns]}
     layout: dict[str, Any] = {"shape": shape, "chunks": (height, shape[1]), "dtype": "float64"}
-    return zarr.create_array(zarr_store(path), attributes=_LABEL, **layout, **CHECKED)
+    return zarr.create_array(zarr_store(path), attributes=label, **layout, **CHECKED)
 
 
 @contextmanager
-def _zarr(path: Path, shape: tuple[int, int]) -> Iterator[Write]:
-    height = chunk_shape(shape)[0]
-    array = create_zarr(path, shape, height)
+def _zarr(path: Path, n_rows: int, columns: list[Column]) -> Iterator[Write]:
+    height = chunk_shape((n_rows, len(columns)))[0]
+    array = create_zarr(path, n_rows, columns, height)
     blocks, written, received = [], 0, 0
 
     def write(scores: np.ndarray, _: object) -> None:
@@ -111,7 +119,7 @@ def _zarr(path: Path, shape: tuple[int, int]) -> Iterator[Write]:
         nonlocal written, received
         blocks.append(scores)
         received += len(scores)
-        end = received if received == shape[0] else received // height * height
+        end = received if received == n_rows else received // height * height
         if end > written:
             array[written:end], blocks[:] = _split_off(blocks, end - written)
             written = end
@@ -127,6 +135,7 @@ def _split_off(blocks: list[np.ndarray], count: int) -> tuple[np.ndarray, list[n
 @contextmanager
 def _table(
     path: Path,
+    columns: list[Column],
     open_writer: Callable[[IO[bytes], pa.Schema], AbstractContextManager],
     text: Callable[[pa.Array], pa.Array],
 ) -> Iterator[Write]:
@@ -136,16 +145,22 @@ def _table(
         def write(scores: np.ndarray, carried: dict[str, pa.Array]) -> None:
             nonlocal writer
             empty = np.isnan(scores[:, 0])
-            numbers = [pa.array(c, mask=empty if empty.any() else None) for c in scores.T.copy()]
-            names = text(pa.array(carried, pa.string())).to_pylist() + score_names(len(numbers))
-            batch = pa.record_batch([*map(text, carried.values()), *numbers], names)
+            cells = list(map(text, carried.values()))
+            for (_, levels), values in zip(columns, scores.T.copy(), strict=True):
+                cells.append(pa.array(values, mask=empty if empty.any() else None))
+                if levels:
+                    meanings = pa.array(levels)
+                    meanings = text(meanings) if meanings.type == pa.string() else meanings
+                    cells[-1] = meanings.take(cells[-1].cast(pa.int32()))
+            names = pa.array([*carried, *(column.name for column in columns)], pa.string())
+            batch = pa.record_batch(cells, text(names).to_pylist())
             writer = writer or stack.enter_context(open_writer(file, batch.schema))
             writer.write(batch)
 
         yield write
 
 
-def _parquet(path: Path, _: tuple[int, int]) -> AbstractContextManager[Write]:
+def _parquet(path: Path, _: int, columns: list[Column]) -> AbstractContextManager[Write]:
     from pyarrow.parquet import ParquetWriter
 
     def open_writer(file: IO[bytes], schema: pa.Schema) -> ParquetWriter:
@@ -154,13 +169,13 @@ def _parquet(path: Path, _: tuple[int, int]) -> AbstractContextManager[Write]:
         packing = {"use_dictionary": texts, "compression": dict.fromkeys(texts, "snappy")}
         return ParquetWriter(file, schema.with_metadata(_PARQUET_LABEL), **packing)
 
-    return _table(path, open_writer, lambda cells: cells)
+    return _table(path, columns, open_writer, lambda cells: cells)
 
 
-def _csv(path: Path, _: tuple[int, int]) -> AbstractContextManager[Write]:
+def _csv(path: Path, _: int, columns: list[Column]) -> AbstractContextManager[Write]:
     from pyarrow.csv import CSVWriter
 
-    return _table(path, CSVWriter, _defused)
+    return _table(path, columns, CSVWriter, _defused)
 
 
 def _defused(cells: pa.Array) -> pa.Array:

@@ -56,6 +56,18 @@ def as_rows(X: Any, room: float) -> Rows:
         raise InputError(str(error)) from None
 
 
+def as_labels(y: Any, n_rows: int) -> Any:
+    """One label for each row, as a NumPy array, or a Dask array if they were lazy."""
+    if hasattr(y, "to_dask_array"):
+        y = y.to_dask_array(lengths=True)
+    labels: Any = as_dask(y) if is_lazy(y) else np.asarray(y)
+    if is_dask(labels) and np.isnan(labels.shape).any():
+        labels = labels.copy().compute_chunk_sizes()
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise InputError(f"y must have one label for each of {n_rows:,} rows, not {labels.shape}.")
+    return labels.reshape(-1)
+
+
 def _anchored(array: Any) -> Any:
     """A Zarr array opened by a relative path, reopened so that any process can find it."""
     root = getattr(getattr(array, "store", None), "root", None)
@@ -81,7 +93,7 @@ def as_dask(array: Any) -> Any:
     if is_dask(array):
         return array
     if isinstance(array, np.ndarray):
-        return da.from_array(array, chunks=("auto", -1), name=False)
+        return da.from_array(array, chunks=("auto", -1)[: array.ndim], name=False)
     return da.from_zarr(array)
 
 
@@ -90,14 +102,14 @@ def lazy_values(expansion: Expansion, rows: Rows, session: Session) -> Any:
     import dask
     import dask.array as da
 
-    size = session.resources().rows_per_task(rows, expansion.width, len(expansion.basis))
+    size = session.resources().rows_per_task(rows, **expansion.sizes)
     heights = tuple(span.stop - span.start for span in rows.spans(size))
     blocks = as_dask(rows.array).rechunk((heights, -1))
     return da.map_blocks(
         _apply_to_block,
         blocks,
         dask.delayed(expansion, traverse=False),
-        chunks=(heights, (expansion.width,)),
+        chunks=(heights, (expansion.n_outputs,)),
         meta=np.empty((0, 0)),
     )
 

@@ -1,42 +1,32 @@
 """KernelPCA, with scikit-learn's interface."""
 
-import sys
-import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from scalekpca.data.columns import find_column
 from scalekpca.data.dataset import Layout
 from scalekpca.data.rows import Rows
-from scalekpca.errors import InputError, ScaleKPCAWarning, SettingError
-from scalekpca.estimators.inputs import (
-    as_dask,
-    as_rows,
-    column_names,
-    described,
-    is_lazy,
-    lazy_values,
-)
-from scalekpca.methods.fit import fit
+from scalekpca.errors import InputError
+from scalekpca.estimators.base import Estimator, seed, warn
+from scalekpca.estimators.inputs import as_dask, column_names, described, is_lazy
+from scalekpca.kernels import Kernel, Linear, Precomputed
+from scalekpca.methods.fit import fit, in_blocks
+from scalekpca.methods.inverse import exact_inverse, learn_inverse, loadings, require_invertible
+from scalekpca.methods.preimage import FAR, denoiser, needs_inverse
+from scalekpca.methods.residual import reconstruction_error
 from scalekpca.methods.saved import Saved
 from scalekpca.methods.settings import Settings
+from scalekpca.operators.expansion import Expansion
 from scalekpca.runtime.compute import Compute
-from scalekpca.runtime.session import Session, open_session
-from scalekpca.storage.labels import read_label
-from scalekpca.storage.model_store import FORMAT
-from scalekpca.storage.paths import as_path
-from scalekpca.storage.results import staged
-
-_LIBRARIES = ("scalekpca.", "sklearn.")
+from scalekpca.runtime.session import Session
 
 
-class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Kernel PCA for data whose kernel matrix, or whose rows, do not fit in memory.
 
     `X` is an array, a memmap, a sparse matrix or a data frame. Zarr and Dask input is streamed,
@@ -44,14 +34,17 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     Parameters
     ----------
-    n_components : int or None
-        None keeps all that are not zero, which needs the whole kernel matrix in memory.
-    kernel : "linear", "poly", "rbf", "sigmoid", "cosine", or a function of two rows
+    n_components : int, float or None
+        A fraction keeps the fewest that hold that share of the total variance. None keeps all
+        that are not zero, which needs the whole kernel or covariance matrix in memory.
+    kernel : str, a function of two rows, or an object from scalekpca.kernels
+        "linear", "cosine", "poly", "rbf", "exponential", "laplacian", "sigmoid", "logistic" or
+        "precomputed".
     gamma : float, "median", "scale" or None
-        None is 1 / n_features. "median" is 1 / the median squared distance between rows, and
+        None is 1 / n_features. "median" is 1 / the median of the kernel's own distance, and
         "scale" is 1 / (n_features * X.var()). Both are computed after standardizing.
     degree, coef0 : float
-        Of the poly kernel; `coef0` also of the sigmoid.
+        Of the poly kernel; `coef0` also of the sigmoid and logistic ones.
     kernel_params : dict or None
         Keyword arguments for a kernel function.
     standardize : bool
@@ -70,6 +63,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     approx_tol : float
         Nyström's target for the estimated relative error of each eigenvalue.
     random_state : int, RandomState or None
+    alpha : "auto" or float
+        The ridge of the learned inverse. Auto picks it, and a width, on held-out rows.
+    fit_inverse_transform, remove_zero_eig, copy_X, n_jobs
+        As in scikit-learn, but the default of `n_jobs` is all cores.
+    iterated_power
+        Has no effect: every solver runs until it meets `tol`.
     compute : Compute or None
         How the work runs: memory limit, kernel storage, scheduler.
 
@@ -83,15 +82,19 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         Each component's relative residual, and the estimated relative error of its eigenvalue.
     method_, n_components_, n_passes_, gamma_, X_fit_
         What ran, and on what. `n_passes_` counts sweeps over the kernel matrix.
+    components_
+        The loadings, for the linear kernel.
+    X_transformed_fit_, dual_coef_
+        The basis and weights of the inverse.
     n_landmarks_, worst_rows_
         Nyström: how many landmarks, and the training rows that they explain worst.
     """
 
     def __init__(
         self,
-        n_components: int | None = None,
+        n_components: float | None = None,
         *,
-        kernel: str | Callable[..., float] = "linear",
+        kernel: str | Kernel | Callable[..., float] = "linear",
         gamma: float | str | None = None,
         degree: float = 3,
         coef0: float = 1,
@@ -105,6 +108,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         landmarks: Any = "auto",
         approx_tol: float = 0.01,
         random_state: int | np.random.RandomState | None = 0,
+        alpha: float | str = "auto",
+        fit_inverse_transform: bool = False,
+        remove_zero_eig: bool = False,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+        iterated_power: int | str = "auto",
         compute: Compute | None = None,
     ) -> None:
         self.n_components = n_components
@@ -122,59 +131,100 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.landmarks = landmarks
         self.approx_tol = approx_tol
         self.random_state = random_state
+        self.alpha = alpha
+        self.fit_inverse_transform = fit_inverse_transform
+        self.remove_zero_eig = remove_zero_eig
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+        self.iterated_power = iterated_power
         self.compute = compute
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        settings, rows = self._settings(), as_rows(X, self._room())
+        settings, rows = self._settings(), self._training(X)
         with self._session() as session:
-            model = fit(rows, settings, session, copy=not isinstance(X, np.memmap))
-        validate_data(self, described(X), skip_check_array=True)
-        copied = model.method == "exact" and not is_lazy(X)
-        saved = Saved(settings, model, Layout(column_names(X)))
-        self._adopt(saved, model.expansion.basis if copied else rows, is_lazy(X), by_name=False)
-        for note in model.notes:
-            warnings.warn(note, ScaleKPCAWarning, stacklevel=_callers_level())
+            self._fit(X, rows, settings, session)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the training scores: eigenvectors times root eigenvalues."""
-        if self.fit(X)._model.eigenvectors is None:
-            return self._project(self._rows(), self._lazy)
-        return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
+        model, rows = self.fit(X)._model, self._rows()
+        if model.eigenvectors is None:
+            return self._values(model.expansion, rows, self._lazy, self._dtype(rows))
+        scores = self.eigenvectors_ * np.sqrt(self.eigenvalues_)
+        return scores.astype(self._dtype(rows), copy=False)
 
     def transform(self, X: Any) -> Any:
         """The scores of any rows, scaled and centred as the training rows were."""
-        check_is_fitted(self)
-        wanted, given = self._saved.layout.columns, column_names(X)
-        if self._by_name and wanted and given and self._saved.layout.has_names:
-            X = X[[given[find_column(name, given, "the model", "X")] for name in wanted]]
-        elif not self._by_name and (wanted or given):
-            validate_data(self, described(X), reset=False, skip_check_array=True)
-        rows = as_rows(X, self._room())
-        self._model.require_same_features(rows)
-        return self._project(rows, is_lazy(X))
+        rows = self._new_rows(X)
+        return self._values(self._model.expansion, rows, is_lazy(X), self._dtype(rows))
 
-    def save(self, path: str | Path, overwrite: bool = False) -> None:
-        """Write the model as a Zarr group, for `scalekpca.load` and `scalekpca transform`."""
+    def inverse_transform(self, X: Any) -> Any:
+        """Rows in the input's units, from their scores.
+
+        It is exact for the linear kernel. Others need `fit_inverse_transform=True`.
+        """
+        inverse, scores = self._inverse(), self._as_rows(X)
+        if scores.n_features != self.n_components_:
+            raise InputError(
+                f"X has {scores.n_features} columns, but the model has {self.n_components_} "
+                "components. Give the scores that `transform` returned."
+            )
+        return self._values(inverse, scores, is_lazy(X), self._dtype(scores))
+
+    def reconstruction_error(self, X: Any) -> Any:
+        """Each row's squared distance from the components' subspace, in feature space (SPE).
+
+        It cannot compare kernels or widths: it falls with gamma.
+        """
         check_is_fitted(self)
-        path = as_path(path)
-        ours = {path.name} if read_label(path, FORMAT) else set()
-        if ours and not overwrite:
-            raise InputError(f"{path} already holds a model. Pass overwrite=True to replace it.")
-        with staged(path.parent, ours, overwrite) as staging:
-            self._saved.write(staging.claim(path.name))
+        return self._evaluate(reconstruction_error(self._model), X)[:, 0]
+
+    def denoise(self, X: Any, return_far: bool = False) -> Any:
+        """Project the rows onto the components, and return to the input's units.
+
+        With `return_far`, also whether each row lay far from all training rows.
+        """
+        rows, model = self._new_rows(X), self._model
+        if needs_inverse(model.expansion.kernel) and not model.inverse and self._training_rows:
+            training, settings = (
+                in_blocks(self._training_rows, self._saved.settings),
+                self._saved.settings,
+            )
+            with self._session() as session:
+                require_invertible(training, settings, session)
+                model = replace(model, inverse=learn_inverse(model, training, settings, session))
+            self._model, self._saved = model, replace(self._saved, model=model)
+        values = self._values(denoiser(model), rows, is_lazy(X), self._dtype(rows))
+        denoised, far = values[:, :-1], values[:, -1] > 0
+        if not return_far and not is_lazy(X) and far.any():
+            warn([FAR.format(count=far.sum()) + " Pass return_far=True to see which."])
+        return (denoised, far) if return_far else denoised
 
     @property
     def eigenvectors_(self) -> Any:
         vectors, values = self._model.eigenvectors, self.eigenvalues_
         if vectors is None:
-            scores = self._project(self._rows(), self._lazy)
+            scores = self._values(self._model.expansion, self._rows(), self._lazy)
             return scores / np.sqrt(np.where(values > 0, values, np.inf))
         return as_dask(vectors) if self._lazy else vectors
 
     @property
     def X_fit_(self) -> Any:
         return as_dask(self._rows().array) if self._lazy else self._rows().array
+
+    @property
+    def X_transformed_fit_(self) -> np.ndarray:
+        return self._inverse().basis.array
+
+    @property
+    def dual_coef_(self) -> np.ndarray:
+        return self._inverse().weights
+
+    @property
+    def components_(self) -> np.ndarray:
+        if self._model.expansion.kernel != Linear():
+            raise AttributeError("Only the linear kernel has components_ in the input's space.")
+        return loadings(self._model.expansion)
 
     @property
     def explained_variance_ratio_(self) -> np.ndarray:
@@ -185,13 +235,27 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             )
         return ratio
 
-    def _adopt(self, saved: Saved, training_rows: Rows | None, lazy: bool, by_name: bool) -> None:
-        self._saved, self._training_rows = saved, training_rows
-        self._lazy, self._by_name = lazy, by_name
-        model = self._model = saved.model
-        if saved.layout.has_names and saved.layout.columns:
-            self.feature_names_in_ = np.array(saved.layout.columns, dtype=object)
-        self.n_features_in_ = model.expansion.basis.n_features
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel in ("precomputed", Precomputed())
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _fit(self, X: Any, rows: Rows, settings: Settings, session: Session) -> None:
+        model = fit(rows, settings, session, settings.copy_X and not isinstance(X, np.memmap))
+        validate_data(self, described(X), skip_check_array=True)
+        self._adopt(Saved(settings, model, Layout(column_names(X))), by_name=False)
+        self._lazy = is_lazy(X)
+        if self._lazy or not self._training_rows:
+            self._training_rows: Rows | None = rows
+        warn(model.notes)
+
+    def _adopt(self, saved: Saved, by_name: bool) -> None:
+        super()._adopt(saved, by_name)
+        model, basis = saved.model, saved.model.expansion.basis
+        is_input = model.holds_rows and model.expansion.kernel != Precomputed()
+        self._training_rows = basis if is_input else None
+        self._lazy = is_input and is_lazy(basis.array)
         self.method_, self.gamma_, self.n_passes_ = model.method, model.gamma, model.n_passes
         self.n_components_ = self._n_features_out = len(model.eigenvalues)
         self.eigenvalues_ = model.eigenvalues
@@ -202,59 +266,28 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _rows(self) -> Rows:
         if self._training_rows is None:
-            raise AttributeError("A saved Nyström model holds no training rows or eigenvectors.")
+            raise AttributeError("This saved model holds no training rows: it needs none.")
         return self._training_rows
 
-    def _project(self, rows: Rows, lazily: bool) -> Any:
-        with self._session(lazily) as session:
-            if lazily:
-                return lazy_values(self._model.expansion, rows, session)
-            session.reach(self._model.expansion.basis)
-            return self._model.expansion.collect(rows, session)
+    def _inverse(self) -> Expansion:
+        check_is_fitted(self)
+        if self._model.expansion.kernel == Linear():
+            return exact_inverse(self._model)
+        if self._model.inverse is None:
+            raise NotFittedError(
+                "The inverse was not learned. Set fit_inverse_transform=True, and fit again."
+            )
+        return self._model.inverse
+
+    def _dtype(self, rows: Rows) -> type:
+        """float32 gives float32, unless the scores would leave its range."""
+        values = self.eigenvalues_[self.eigenvalues_ > 0]
+        fits = rows.array.dtype == np.float32 and ((values > 1e-50) & (values < 1e60)).all()
+        return np.float32 if fits else np.float64
 
     def _settings(self) -> Settings:
         values = {name: getattr(self, name) for name in Settings.model_fields}
-        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
-            values["random_state"] = check_random_state(self.random_state).randint(2**31)
-        return Settings(**values)
+        return Settings(**values | {"random_state": seed(self.random_state)})
 
     def _compute(self) -> Compute:
-        if not isinstance(self.compute, Compute | None):
-            raise SettingError(("compute",), f"must be a scalekpca.Compute, not {self.compute!r}.")
-        return self.compute or Compute()
-
-    def _room(self) -> float:
-        """The memory that a copy of some rows may take."""
-        return self._compute().limit_bytes / 8
-
-    def _session(self, lazily: bool = False) -> AbstractContextManager[Session]:
-        # A lazy result runs wherever it is computed, so no cluster is started for it.
-        local = {"scheduler": "threads"} if lazily else {}
-        return open_session(self._compute().model_copy(update=local))
-
-
-def _callers_level() -> int:
-    """The stack level of the first frame outside this package and scikit-learn."""
-    level, frame = 1, sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
-        level, frame = level + 1, frame.f_back
-    return level
-
-
-def load(
-    path: str | Path,
-    *,
-    kernel: Callable[..., float] | None = None,
-    kernel_params: dict[str, Any] | None = None,
-    compute: Compute | None = None,
-) -> KernelPCA:
-    """A model that `save` or a job wrote. It takes a data frame's columns by name.
-
-    A model fitted with your own kernel function needs that `kernel` and its `kernel_params` again.
-    """
-    estimator = KernelPCA(compute=compute)
-    saved = Saved.read(as_path(path), estimator._room(), kernel, kernel_params)
-    basis = saved.model.expansion.basis if saved.model.method == "exact" else None
-    lazy = basis is not None and is_lazy(basis.array)
-    estimator.set_params(**dict(saved.settings))._adopt(saved, basis, lazy, by_name=True)
-    return estimator
+        return super()._compute().with_jobs(self.n_jobs)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from scalekpca.data.arrays import Opening
 from scalekpca.data.dataset import Dataset, Input, Layout
 from scalekpca.data.readers import open_input
-from scalekpca.data.writers import Format, score_names
+from scalekpca.data.writers import Format
 from scalekpca.errors import InputError, LimitError
 from scalekpca.runtime.memory import format_size
 from scalekpca.runtime.session import Session
@@ -33,14 +33,14 @@ def read(spec: Input, session: Session, trained: Layout | None = None) -> Datase
 
 
 def require_room(
-    folder: Path, datasets: list[Dataset], count: int, form: Format, model_bytes: int = 0
+    folder: Path, datasets: list[Dataset], names: list[str], form: Format, model_bytes: int = 0
 ) -> None:
     for dataset in datasets:
-        if clashes := set(dataset.carried_names) & set(score_names(count)):
+        if clashes := set(dataset.carried_names) & set(names):
             raise InputError(
-                f"The id or label {clashes.pop()!r} has a component's name. Rename it."
+                f"The id or label {clashes.pop()!r} has the name of a result. Rename it."
             )
-    n_scores = count * sum(dataset.n_input_rows for dataset in datasets)
+    n_scores = len(names) * sum(dataset.n_input_rows for dataset in datasets)
     size = model_bytes + n_scores * (21 if form == "csv" else 8)
     if size > (free := free_bytes(folder)):
         raise LimitError(

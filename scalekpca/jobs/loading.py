@@ -8,9 +8,15 @@ from ruamel.yaml import YAML, MappingNode, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
 
 from scalekpca.errors import InputError, SettingError
-from scalekpca.jobs.schema import Job
+from scalekpca.jobs.schema import OPTIONAL, Job
 
-_PATHS = [("input", "path"), ("output", "dir"), ("compute", "work_dir"), ("compute", "scheduler")]
+_PATHS = [
+    ("input", "path"),
+    ("output", "dir"),
+    ("compute", "work_dir"),
+    ("compute", "scheduler"),
+    ("monitor", "calibration"),
+]
 
 
 def load_job(path: Path, overrides: Sequence[str] = ()) -> Job:
@@ -52,6 +58,7 @@ def _yaml() -> YAML:
 
 
 def _without_empty_sections(document: dict[Any, Any]) -> dict[str, Any]:
+    document = {name: {} if name in OPTIONAL and s is None else s for name, s in document.items()}
     return {
         str(name): {str(k): v for k, v in section.items()} if isinstance(section, dict) else section
         for name, section in document.items()
@@ -62,6 +69,9 @@ def _without_empty_sections(document: dict[Any, Any]) -> dict[str, Any]:
 def _override(document: dict[Any, Any], text: str) -> tuple[str, ...]:
     name, equals, value = text.partition("=")
     keys = tuple(name.strip().split("."))
+    if equals and keys[0] in OPTIONAL and len(keys) == 1 and value.strip() == "{}":
+        document[keys[0]] = document.get(keys[0]) or {}
+        return keys
     if not equals or len(keys) != 2:
         raise InputError(f"--set {text}: write it as section.key=value, as in model.gamma=0.1.")
     if not isinstance(document.get(keys[0]), dict):

@@ -11,9 +11,8 @@ from scalekpca.data.dataset import Dataset, Input, Layout
 from scalekpca.data.writers import Format, is_embedding
 from scalekpca.errors import InputError
 from scalekpca.jobs.io import read, require_room
-from scalekpca.jobs.report import PlotSample
 from scalekpca.jobs.scores import write_scores
-from scalekpca.methods.model import Model
+from scalekpca.jobs.watching import Watcher
 from scalekpca.methods.saved import Saved
 from scalekpca.methods.survey import survey
 from scalekpca.runtime.compute import Compute
@@ -24,8 +23,8 @@ from scalekpca.storage.results import staged
 
 def transform_file(
     model_path: Path, spec: Input, compute: Compute, output: Path, overwrite: bool
-) -> tuple[int, list[str]]:
-    """Write the scores of `spec`'s rows. Returns how many rows that was, and any warnings."""
+) -> tuple[dict[str, Any], list[str]]:
+    """Write the scores of `spec`'s rows. Returns counts of what was found, and any warnings."""
     form: Any = output.suffix.lower().lstrip(".")
     if form not in get_args(Format):
         raise InputError(f"The output {output} must end in .parquet, .csv, .npy or .zarr.")
@@ -41,11 +40,12 @@ def transform_file(
         session.reach(saved.model.expansion.basis)
         if "missing" not in spec.model_fields_set:
             spec = spec.model_copy(update={"missing": saved.layout.missing})
-        dataset = read_like(spec, saved.layout, saved.model.expansion.basis.n_features, session)
-        require_room(output.parent, [dataset], len(saved.model.eigenvalues), form)
-        warnings = project(saved.model, dataset, spec.path or "", path, form, session)
+        dataset = read_like(spec, saved.layout, saved.model.expansion.n_features, session)
+        watcher = Watcher(saved, dataset, plotted=False)
+        require_room(output.parent, [dataset], watcher.outputs.names, form)
+        warnings = project(saved, dataset, spec.path or "", path, form, session, watcher)
         session.work_dir.discard_scores()
-    return dataset.n_input_rows, warnings
+    return watcher.tallies() | {"n_rows": dataset.n_input_rows}, warnings
 
 
 def read_like(spec: Input, layout: Layout, n_features: int, session: Session) -> Dataset:
@@ -65,12 +65,18 @@ def read_like(spec: Input, layout: Layout, n_features: int, session: Session) ->
 
 
 def project(
-    model: Model, dataset: Dataset, source: str, path: Path, form: Format, session: Session
+    saved: Saved,
+    dataset: Dataset,
+    source: str,
+    path: Path,
+    form: Format,
+    session: Session,
+    watcher: Watcher,
 ) -> list[str]:
     """Write the scores, and return warnings."""
-    warnings = list(dataset.notes)
+    warnings, model = list(dataset.notes), saved.model
     seen = survey(dataset.rows, np.random.default_rng(0), session)
-    if (strays := model.extent.strays(seen)).size:
+    if (strays := model.extent.strays(seen)).size and "monitor" not in saved.uses:
         names = dataset.layout.columns or [f"column {i}" for i in range(dataset.rows.n_features)]
         ranges = [
             f"{names[i]} runs from {seen.low[i]:.4g} to {seen.high[i]:.4g} (in training, "
@@ -81,5 +87,5 @@ def project(
             f"Rows of {source} lie far outside the training data, so their scores mean little: "
             f"{listed(ranges, 3)}. Check the units."
         )
-    write_scores(model, dataset, path, form, session, PlotSample(dataset, size=0))
+    write_scores(dataset, path, form, session, watcher)
     return warnings

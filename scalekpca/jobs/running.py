@@ -10,17 +10,19 @@ from typing import Any
 
 from scalekpca.data.columns import listed
 from scalekpca.data.dataset import Dataset
-from scalekpca.data.writers import is_embedding
+from scalekpca.data.writers import is_embedding, score_names
 from scalekpca.errors import InputError, redacted
+from scalekpca.jobs.fitting import fit_job, require_possible
 from scalekpca.jobs.io import read, require_room
 from scalekpca.jobs.projecting import project, read_like
-from scalekpca.jobs.report import PlotSample, render_report
-from scalekpca.jobs.schema import Job
+from scalekpca.jobs.report.page import render_report
+from scalekpca.jobs.schema import OPTIONAL, Job
 from scalekpca.jobs.scores import write_training_scores
-from scalekpca.jobs.summary import summarize, usage
+from scalekpca.jobs.summary import summarize, summarize_uses, usage
+from scalekpca.jobs.watching import Watcher
 from scalekpca.methods.choice import choose_method
-from scalekpca.methods.fit import explain, fit
-from scalekpca.methods.saved import Saved
+from scalekpca.methods.covariance import serves
+from scalekpca.methods.fit import explain
 from scalekpca.runtime.session import Session, open_session
 from scalekpca.storage.paths import as_path
 from scalekpca.storage.results import SUMMARY, earlier_results, staged
@@ -34,7 +36,8 @@ def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
     """Write the job's results, and return its summary."""
     started, folder = time.perf_counter(), as_path(job.output.dir)
     ours = {name for name in earlier_results(folder) if _still_ours(folder / name)}
-    for source in filter(None, [job.input.path, *job.transform.values()]):
+    unseen = job.monitor.calibration if job.monitor else None
+    for source in filter(None, [job.input.path, unseen, *job.transform.values()]):
         _require_apart(source, folder, ours)
 
     with staged(folder, ours, overwrite) as staging, opened(job) as (job, dataset, session):
@@ -47,30 +50,54 @@ def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
         # Everything that can be refused is, before the long work starts.
         others = {
             path: read_like(job.input.for_path(path), dataset.layout, rows.n_features, session)
-            for path in job.transform.values()
+            for path in filter(None, [unseen, *job.transform.values()])
         }
-        count = min(job.model.n_components or len(rows), len(rows))
-        exact = choose_method(len(rows), job.model, job.compute).method == "exact"
-        model_bytes = (rows.nbytes + 8 * count * len(rows)) * exact
-        require_room(folder, [dataset, *others.values()], count, form, model_bytes)
+        calibration = others[unseen] if unseen else None
+        _require_room(job, [dataset, *others.values()], session)
         log.info("%s", "\n".join(describe(job, dataset, session)))
 
-        model, sample = fit(rows, job.model, session), PlotSample(dataset)
-        write_training_scores(model, dataset, embedding, form, session, sample)
-        Saved(job.model, model, dataset.layout).write(model_path)
-        summary = summarize(job, dataset, model, session, staging.names)
+        saved, findings, notes = fit_job(job, dataset, calibration, session)
+        saved.write(model_path)
+        summary = summarize(job, dataset, saved.model, session, staging.names) | findings
+        summary["warnings"] += notes
+        if calibration and (lost := calibration.n_input_rows - len(calibration.rows)):
+            summary["warnings"].append(
+                f"{lost:,} rows of {unseen} have missing cells, and set no limit."
+            )
+        watchers = {"embedding": Watcher(saved, dataset, plotted=True)}
+        write_training_scores(saved.model, dataset, embedding, form, session, watchers["embedding"])
         if (job.input.id or job.input.label) and form in ("npy", "zarr"):
-            summary["warnings"].append(f"A {form} output holds only scores, not the id and label.")
-        for source, path in zip(job.transform.values(), projected, strict=True):
-            summary["warnings"] += project(model, others[source], source, path, form, session)
-        del model
+            summary["warnings"].append(f"A {form} output holds only numbers, not the id and label.")
+        inputs = {"embedding": dataset} | {
+            name: others[path] for name, path in job.transform.items()
+        }
+        for (name, source), path in zip(job.transform.items(), projected, strict=True):
+            watchers[name] = Watcher(saved, inputs[name], plotted=False)
+            summary["warnings"] += project(
+                saved, inputs[name], source, path, form, session, watchers[name]
+            )
+        summary |= summarize_uses(saved, inputs, watchers, session)
+        del saved
 
         summary = json.loads(redacted(json.dumps(summary)))
-        report.write_text(render_report(summary | usage(started), sample), encoding="utf-8")
+        report.write_text(render_report(summary | usage(started), watchers), encoding="utf-8")
         summary |= usage(started)
         summary_path.write_text(json.dumps(summary, indent=2) + "\n")
         session.work_dir.discard_scores()
     return summary
+
+
+def _require_room(job: Job, datasets: list[Dataset], session: Session) -> None:
+    rows, model = datasets[0].rows, job.model
+    linear = serves(rows, model, session)
+    count = model.first_count(rows.n_features if linear else len(rows))
+    exact = choose_method(len(rows), model, job.compute).method == "exact" and not linear
+    model_bytes = rows.nbytes * (model.kernel_name != "precomputed") + 8 * count * len(rows)
+    names = score_names(count) + ["t2", "spe", "alarm"] * bool(job.monitor)
+    names += ["cluster"] * bool(job.clustering) + ["predicted", "probability"] * bool(job.fisher)
+    names += ["far"] * rows.n_features * bool(job.denoise)
+    form = job.output.format or "zarr"
+    require_room(as_path(job.output.dir), datasets, names, form, model_bytes * exact)
 
 
 def _require_apart(source: str, folder: Path, ours: set[str]) -> None:
@@ -99,7 +126,7 @@ def plan_job(job: Job) -> list[str]:
 
 @contextmanager
 def opened(job: Job) -> Iterator[tuple[Job, Dataset, Session]]:
-    with open_session(job.compute, whole_process=True) as session:
+    with open_session(job.compute.with_jobs(job.model.n_jobs), whole_process=True) as session:
         session.resources().require("Reading, writing and plotting", 110e6)
         dataset = read(job.input, session)
         yield job.completed(dataset), dataset, session
@@ -107,16 +134,21 @@ def opened(job: Job) -> Iterator[tuple[Job, Dataset, Session]]:
 
 def describe(job: Job, dataset: Dataset, session: Session) -> list[str]:
     """What will be done, or a LimitError if it cannot be."""
+    require_possible(job, dataset, session)
     rows, model = dataset.rows, job.model
     lines = {"Input": f"{len(rows):,} rows x {rows.n_features:,} features"}
     if dataset.layout.columns and not job.input.columns:
         lines["Columns"] = listed(dataset.layout.columns)
     if dataset.left_out:
         lines["Left out"] = listed([f"{name} ({why})" for name, why in dataset.left_out.items()])
-    gamma = "" if model.kernel in ("linear", "cosine") else f", gamma {model.gamma or '1/d'}"
+    gamma = getattr(model.formula, "gamma", "")
+    gamma = "" if gamma == "" else f", gamma {'1/d' if gamma is None else gamma}"
+    count = f"{model.share:.4g} of the variance in" if model.share else model.n_components or "all"
     scaling = "standardized" if model.standardize else "not standardized"
-    lines["Model"] = (
-        f"{model.n_components or 'all'} components, {model.kernel} kernel{gamma}, {scaling}"
-    )
+    lines["Model"] = f"{count} components, {model.kernel_name} kernel{gamma}, {scaling}"
+    if job.tune:
+        lines["Model"] += ", until tuning chooses the kernel and gamma"
     lines |= explain(rows, model, session)
+    if sections := [name for name in OPTIONAL if getattr(job, name)]:
+        lines["Also"] = f"{', '.join(sections)}, whose time and memory are not counted above"
     return [f"{name + ':':<11}{text}" for name, text in lines.items()]

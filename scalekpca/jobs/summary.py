@@ -1,22 +1,38 @@
 """The contents of summary.json. See docs/formats.md."""
 
 import time
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from scalekpca import __version__
 from scalekpca.data.dataset import Dataset
-from scalekpca.jobs.schema import Job
+from scalekpca.data.rows import Rows
+from scalekpca.jobs.outputs import input_names
+from scalekpca.jobs.schema import OPTIONAL, Job
+from scalekpca.jobs.watching import Watcher
+from scalekpca.kernels.specs import to_spec
+from scalekpca.methods.contributions import contributions
 from scalekpca.methods.model import Model
+from scalekpca.methods.monitoring import Limits
+from scalekpca.methods.preimage import denoiser
+from scalekpca.methods.sampling import take
+from scalekpca.methods.saved import Saved
 from scalekpca.runtime.memory import peak_memory
 from scalekpca.runtime.session import Session
 from scalekpca.storage.results import SUMMARY_FORMAT
+
+_EXPLAINED_UP_TO = 200  # features. The cost of contributions grows with their square.
 
 
 def summarize(
     job: Job, dataset: Dataset, model: Model, session: Session, files: list[str]
 ) -> dict[str, Any]:
     ratio = model.explained_variance_ratio
-    resolved = job.model_dump(mode="json")
+    resolved = job.model_dump(mode="json", exclude={n for n in OPTIONAL if not getattr(job, n)})
+    if job.fisher:  # what it leaves out follows the model
+        resolved["fisher"] = job.fisher.model_dump(mode="json", exclude_unset=True)
     resolved["compute"] |= {
         "memory_limit": job.compute.memory_limit or job.compute.limit_bytes,
         "scheduler": _without_secrets(job.compute.scheduler or "threads"),
@@ -33,6 +49,7 @@ def summarize(
         "columns_left_out": dataset.left_out,
         "method": model.method,
         **model.details,
+        "kernel": to_spec(model.expansion.kernel),
         "gamma": model.gamma,
         "n_components": len(model.eigenvalues),
         "eigenvalues": model.eigenvalues.tolist(),
@@ -50,6 +67,38 @@ def summarize(
         "files": files,
         "job": resolved,
     }
+
+
+def summarize_uses(
+    saved: Saved, inputs: dict[str, Dataset], watchers: dict[str, Watcher], session: Session
+) -> dict[str, Any]:
+    """What the model's uses found in each output."""
+    model, outputs = saved.model, watchers["embedding"].outputs
+    if outputs.only_scores:
+        return {}
+    found = {name: watcher.tallies() for name, watcher in watchers.items()}
+    summary: dict[str, Any] = {"output_columns": outputs.names, "outputs": found}
+
+    def sampled(name: str, indices: np.ndarray) -> np.ndarray:
+        return take(replace(inputs[name].rows, as_dense=True), indices, session)
+
+    def largest(sizes: np.ndarray) -> dict[str, float]:
+        names = input_names(saved)
+        return {names[i]: float(sizes[i]) for i in np.argsort(-sizes)[:10] if sizes[i] > 0}
+
+    explainable = "monitor" in saved.uses and not model.expansion.basis.is_sparse
+    for name, watcher in watchers.items():
+        input_rows, indices = watcher.strongest
+        if explainable and input_rows and model.expansion.n_features <= _EXPLAINED_UP_TO:
+            explain = contributions(model, Limits(**saved.uses["monitor"]))
+            falls = explain.collect(Rows.of(sampled(name, indices)), session)
+            shares = falls / np.maximum(falls.sum(axis=1, keepdims=True), 1e-300)
+            found[name] |= {"strongest_alarms": input_rows, "drivers": largest(shares.mean(axis=0))}
+    if "denoise" in saved.uses:
+        rows = sampled("embedding", np.unique(np.linspace(0, model.n_samples - 1, 500).astype(int)))
+        changes = denoiser(model).collect(Rows.of(rows), session)[:, :-1] - rows
+        summary["denoise"] = {"largest_changes": largest(np.sqrt((changes**2).mean(axis=0)))}
+    return summary
 
 
 def _without_secrets(scheduler: Any) -> Any:

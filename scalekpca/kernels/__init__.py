@@ -1,8 +1,25 @@
-"""Kernel formulas. Each turns two blocks of rows into one tile."""
+"""Kernel formulas. Each turns two blocks of rows into one tile. See docs/kernels.md."""
 
 from scalekpca.kernels.base import Kernel
-from scalekpca.kernels.custom import Pairwise
-from scalekpca.kernels.distance import RBF
-from scalekpca.kernels.dot import Cosine, Linear, Polynomial, Sigmoid
+from scalekpca.kernels.combined import Constructed, Product, Sum
+from scalekpca.kernels.custom import BlockKernel, Pairwise, Precomputed
+from scalekpca.kernels.distance import RBF, Exponential, Laplacian
+from scalekpca.kernels.dot import Cosine, Linear, Logistic, Polynomial, Sigmoid
 
-__all__ = ["RBF", "Cosine", "Kernel", "Linear", "Pairwise", "Polynomial", "Sigmoid"]
+__all__ = [
+    "RBF",
+    "BlockKernel",
+    "Constructed",
+    "Cosine",
+    "Exponential",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "Logistic",
+    "Pairwise",
+    "Polynomial",
+    "Precomputed",
+    "Product",
+    "Sigmoid",
+    "Sum",
+]

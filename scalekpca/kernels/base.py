@@ -1,12 +1,24 @@
 """What the sweep needs from a kernel."""
 
+import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scalekpca.points import is_sparse
+from scalekpca.errors import SettingError
+
+
+class Data(NamedTuple):
+    """What a kernel may take from the training rows, once they are standardized."""
+
+    sample: np.ndarray  # in random order
+    variance: float  # of all cells together
+    scaled: Callable[[np.ndarray], np.ndarray]  # from the input's units
 
 
 class Kernel(ABC):
@@ -15,15 +27,30 @@ class Kernel(ABC):
     Tiles may differ from the true kernel by terms that centring removes; `lift` restores them.
     """
 
+    __array_ufunc__ = None  # so that a NumPy number times a kernel comes to __rmul__
+
+    @property
+    def stationary(self) -> bool:
+        """Whether moving all rows alike leaves the kernel unchanged."""
+        return False
+
     @property
     def shift_invariant(self) -> bool:
-        """Whether moving all rows alike leaves the centred kernel unchanged."""
-        return False
+        """Whether it leaves at least the centred kernel unchanged."""
+        return self.stationary
 
     @property
     def positive(self) -> bool:
         """Whether the kernel is positive semi-definite on any rows."""
         return True
+
+    def resolved(self, data: Data) -> Self:
+        """The kernel with all that depends on the training rows made definite."""
+        return self
+
+    def walk(self) -> Iterator["Kernel"]:
+        """The kernel and all that it is made of."""
+        yield self
 
     @abstractmethod
     def left(self, rows: np.ndarray, dtype: DTypeLike) -> Any:
@@ -50,34 +77,52 @@ class Kernel(ABC):
         self.fill(self.left(a, dtype), self.right(b, dtype), out)
         return out
 
+    def __add__(self, other: "Kernel") -> "Kernel":
+        from scalekpca.kernels.combined import Sum
 
-class _SparseFactor(NamedTuple):
-    rows: Any
-    columns: np.ndarray
+        return Sum((self, other)) if isinstance(other, Kernel) else NotImplemented
 
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        from scalekpca.kernels.combined import Product, Sum
 
-def factor(
-    rows: Any, scale: float | np.ndarray, columns: list[np.ndarray | float], dtype: DTypeLike
-) -> Any:
-    """`scale * rows` with extra columns, which let one matmul add terms as well.
+        return Product((self, other)) if isinstance(other, Kernel) else Sum((self,), (other,))
 
-    It is always a copy, since BLAS takes a slower path for X @ X.T on one buffer.
-    """
-    width = 0 if is_sparse(rows) else rows.shape[1]
-    matrix = np.empty((len(rows), width + len(columns)), dtype)
-    for index, column in enumerate(columns, width):
-        matrix[:, index] = column
-    if is_sparse(rows):
-        return _SparseFactor(rows.multiply(scale).tocsr().astype(dtype), matrix)
-    np.multiply(rows, scale, out=matrix[:, :width], casting="same_kind")
-    return matrix
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> "Kernel":
+        return self * (1 / divisor)
+
+    def __radd__(self, zero: int) -> "Kernel":
+        return self if zero == 0 else NotImplemented  # which is how sum() starts
 
 
-def product(left: Any, right: Any, out: np.ndarray) -> None:
-    """Write `left @ right.T` of two factors into `out`."""
-    if isinstance(left, _SparseFactor):
-        (left.rows @ right.rows.T).toarray(out=out)
-        if left.columns.size:
-            out += left.columns @ right.columns.T
-    else:
-        np.matmul(left, right.T, out=out)
+@dataclass(frozen=True)
+class WithGamma(Kernel):
+    gamma: Any = None  # a number once resolved
+
+    def __post_init__(self) -> None:
+        if self.gamma not in (None, "median", "scale"):
+            require_number(self, "gamma", least=0, also=", 'median' or 'scale'")
+
+    def distances(self, sample: np.ndarray) -> np.ndarray:
+        """What gamma multiplies, for each pair of rows that differ. Dot products have none."""
+        return np.empty(0)
+
+    def resolved(self, data: Data) -> Self:
+        n_features = data.sample.shape[1]
+        if self.gamma is None:
+            return replace(self, gamma=1 / n_features)
+        if self.gamma == "median" and (distances := self.distances(data.sample)).size:
+            return replace(self, gamma=float(1 / np.median(distances)))
+        if isinstance(self.gamma, str):
+            return replace(self, gamma=1 / (n_features * data.variance) if data.variance else 1.0)
+        return self
+
+
+def require_number(kernel: Kernel, name: str, least: float = -math.inf, also: str = "") -> None:
+    value = getattr(kernel, name)
+    if not isinstance(value, Real) or not math.isfinite(value) or float(value) < least:
+        kind = "a number" if least == -math.inf else f"a number, at least {least}"
+        raise SettingError((name,), f"must be {kind}{also}, not {value!r:.40}.")
+    if isinstance(value, np.generic):
+        object.__setattr__(kernel, name, value.item())

@@ -1,14 +1,17 @@
-"""Kernels that users supply."""
+"""Kernels that users supply: as a function, as a class, or as its values."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from scalekpca.errors import InputError
 from scalekpca.kernels.base import Kernel
 from scalekpca.points import is_sparse
+from scalekpca.tiling import spans
 
 
 @dataclass(frozen=True)
@@ -17,19 +20,89 @@ class Pairwise(Kernel):
 
     function: Callable[..., float]
     parameters: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def positive(self) -> bool:
-        return False  # it may well be, but nothing may rely on that
+    positive: ClassVar[bool] = False  # it may well be, but nothing may rely on that
 
     def left(self, rows: np.ndarray, dtype: DTypeLike) -> list[Any]:
         return [rows[[i]] for i in range(len(rows))] if is_sparse(rows) else list(rows)
 
     def fill(self, left: list[Any], right: list[Any], out: np.ndarray) -> None:
         for index, x in enumerate(left):
-            out[index] = [self.function(x, y, **self.parameters) for y in right]
+            out[index] = [self._value(x, y) for y in right]
 
     def diagonal(self, rows: np.ndarray) -> np.ndarray:
-        return np.array(
-            [self.function(x, x, **self.parameters) for x in self.left(rows, float)], float
+        return np.array([self._value(x, x) for x in self.left(rows, float)], float)
+
+    def _value(self, x: Any, y: Any) -> Any:
+        try:
+            value = self.function(x, y, **self.parameters)
+        except Exception as error:
+            error.add_note("A kernel function gets two rows. For blocks, see kernels.BlockKernel.")
+            raise
+        if isinstance(value, float | int):
+            return value
+        value = np.asarray(value.toarray() if is_sparse(value) else value)
+        if value.size != 1:
+            raise InputError(
+                f"A kernel function takes two rows and returns one number, but this one returned "
+                f"the shape {value.shape}. For blocks of rows, subclass kernels.BlockKernel."
+            )
+        return value.item()
+
+
+class BlockKernel(Kernel):
+    """Subclass this and write `block`, to have your own kernel at the speed of array code.
+
+    Set `positive = True` if it is positive semi-definite on any rows, which allows Nyström.
+    """
+
+    positive: ClassVar[bool] = False
+
+    @abstractmethod
+    def block(self, a: Any, b: Any) -> Any:
+        """The kernel of each row of `a` with each row of `b`. It must change neither."""
+
+    def left(self, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+        return rows.astype(dtype)
+
+    def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
+        values = self.block(left, right)
+        if getattr(values, "shape", None) != out.shape:
+            raise InputError(
+                f"{type(self).__name__}.block must return an array of shape {out.shape} for blocks "
+                f"of that many rows, not {getattr(values, 'shape', type(values).__name__)}."
+            )
+        out[...] = values.toarray() if is_sparse(values) else values
+
+    def diagonal(self, rows: np.ndarray) -> np.ndarray:
+        blocks = (rows[span] for span in spans(len(rows), 64))
+        return np.concatenate([self.tile(block, block).diagonal() for block in blocks])
+
+
+@dataclass(frozen=True)
+class Precomputed(Kernel):
+    """Each row holds its kernel values with the training rows, so there is no tile to make."""
+
+    positive: ClassVar[bool] = False
+
+    def left(self, rows: np.ndarray, dtype: DTypeLike) -> Any:
+        raise self._refusal()
+
+    def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
+        raise self._refusal()
+
+    def diagonal(self, rows: np.ndarray) -> np.ndarray:
+        raise self._refusal()
+
+    def _refusal(self) -> InputError:
+        return InputError(
+            "This needs kernel values that a precomputed matrix does not hold, such as a new "
+            "row's with itself. Give the rows and a kernel."
         )
+
+
+def own_names(kernel: Kernel) -> list[str]:
+    """The parts that are the user's own code, which can be neither saved nor fingerprinted."""
+    own = [
+        getattr(k, "function", k) for k in kernel.walk() if isinstance(k, Pairwise | BlockKernel)
+    ]
+    return [getattr(code, "__name__", type(code).__name__) for code in own]

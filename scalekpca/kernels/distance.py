@@ -1,22 +1,72 @@
 """Kernels of the distance between two rows."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scalekpca.kernels.base import Kernel, factor, product
+from scalekpca.kernels.base import WithGamma
 from scalekpca.kernels.exp2 import exp2_minus
-from scalekpca.points import squared_distances, squared_norms
+from scalekpca.kernels.factors import SparseFactor, factor, product
+from scalekpca.kernels.loops import L1_STEP, l1_distances
+from scalekpca.points import (
+    distinct_distances,
+    is_sparse,
+    paired_distances,
+    squared_distances,
+    squared_norms,
+)
 
-# |x|^2 + |y|^2 - 2 x.y cancels when both rows are far from the origin. Beyond this exponent,
-# distances are taken from differences.
-_FAR = 1024.0
+# |x|^2 + |y|^2 - 2 x.y cancels, so some distances are taken from differences: for the RBF kernel
+# between rows beyond this exponent, and under a root wherever less than this share is left.
+_FAR, _NEAR = 1024.0, 2e-3
 
 
-class _Operand(NamedTuple):
+@dataclass(frozen=True)
+class OfDistance(WithGamma):
+    """exp(-gamma distance) - offset.
+
+    An offset of 1 keeps the digits of a nearly constant kernel, which centring would cancel.
+    """
+
+    offset: float = field(default=0.0, kw_only=True)
+
+    @property
+    def stationary(self) -> bool:
+        return True
+
+    @property
+    def _rate(self) -> float:
+        return self.gamma / math.log(2)
+
+    def left(self, rows: np.ndarray, dtype: DTypeLike) -> Any:
+        return self._operand(rows, dtype, order=1)
+
+    def right(self, rows: np.ndarray, dtype: DTypeLike) -> Any:
+        return self._operand(rows, dtype, order=-1)
+
+    def _operand(self, rows: np.ndarray, dtype: DTypeLike, order: int) -> Any:
+        raise NotImplementedError
+
+    def diagonal(self, rows: np.ndarray) -> np.ndarray:
+        return np.full(len(rows), 1 - self.offset)
+
+    def lift(self, rows: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        return np.full(len(rows), self.offset / 2)
+
+
+def _less_squared_distance(
+    rows: np.ndarray, rate: float, dtype: DTypeLike, order: int
+) -> tuple[Any, np.ndarray]:
+    """A factor of -rate |x - y|^2, and each row's rate |x|^2."""
+    sizes = rate * squared_norms(rows)
+    columns: list[np.ndarray | float] = [-sizes, 1.0]
+    return factor(rows, math.sqrt(2 * rate), columns[::order], dtype), sizes
+
+
+class _WithFarRows(NamedTuple):
     matrix: np.ndarray
     far: np.ndarray
     far_rows: np.ndarray
@@ -24,52 +74,80 @@ class _Operand(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RBF(Kernel):
-    """exp(-gamma |x - y|^2) - offset.
+class RBF(OfDistance):
+    """exp(-gamma |x - y|^2)"""
 
-    An offset of 1 keeps the digits of a nearly constant kernel, which centring would cancel.
-    """
+    def distances(self, sample: np.ndarray) -> np.ndarray:
+        return distinct_distances(sample)
 
-    gamma: float
-    offset: float = 0.0
-
-    @property
-    def shift_invariant(self) -> bool:
-        return True
-
-    @property
-    def _rate(self) -> float:
-        return self.gamma / math.log(2)
-
-    def left(self, rows: np.ndarray, dtype: DTypeLike) -> _Operand:
-        return self._operand(rows, dtype, order=1)
-
-    def right(self, rows: np.ndarray, dtype: DTypeLike) -> _Operand:
-        return self._operand(rows, dtype, order=-1)
-
-    def _operand(self, rows: np.ndarray, dtype: DTypeLike, order: int) -> _Operand:
-        exponents = self._rate * squared_norms(rows)
-        columns: list[np.ndarray | float] = [-exponents, 1.0]
-        matrix = factor(rows, math.sqrt(2 * self._rate), columns[::order], dtype)
+    def _operand(self, rows: np.ndarray, dtype: DTypeLike, order: int) -> _WithFarRows:
+        matrix, exponents = _less_squared_distance(rows, self._rate, dtype, order)
+        largest = float(exponents.max()) if len(rows) else 0.0
+        if largest <= _FAR:
+            return _WithFarRows(matrix, np.empty(0), np.empty(0), largest)
         far = np.flatnonzero(exponents > _FAR)
-        return _Operand(matrix, far, rows[far], exponents.max(initial=0))
+        return _WithFarRows(matrix, far, rows[far], largest)
 
-    def fill(self, left: _Operand, right: _Operand, out: np.ndarray) -> None:
+    def fill(self, left: _WithFarRows, right: _WithFarRows, out: np.ndarray) -> None:
         product(left.matrix, right.matrix, out)
         if left.far.size and right.far.size:
             self._mend_far_pairs(left, right, out)
         exp2_minus(out, self.offset)
 
-    def _mend_far_pairs(self, left: _Operand, right: _Operand, out: np.ndarray) -> None:
+    def _mend_far_pairs(self, left: _WithFarRows, right: _WithFarRows, out: np.ndarray) -> None:
         terms = left.far_rows.shape[1] + 2
         rounding = terms * float(np.finfo(out.dtype).eps) * (left.largest + right.largest)
         vanishing = out[left.far][:, right.far] < -64 - rounding
         rows, columns = ~vanishing.all(axis=1), ~vanishing.all(axis=0)
         distances = squared_distances(left.far_rows[rows], right.far_rows[columns])
-        out[np.ix_(left.far[rows], right.far[columns])] = -self._rate * distances
+        out[left.far[rows][:, None], right.far[columns]] = -self._rate * distances
 
-    def diagonal(self, rows: np.ndarray) -> np.ndarray:
-        return np.full(len(rows), 1 - self.offset)
 
-    def lift(self, rows: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        return np.full(len(rows), self.offset / 2)
+@dataclass(frozen=True)
+class Exponential(OfDistance):
+    """exp(-gamma |x - y|), with the Euclidean distance"""
+
+    def distances(self, sample: np.ndarray) -> np.ndarray:
+        return np.sqrt(distinct_distances(sample))
+
+    def _operand(self, rows: np.ndarray, dtype: DTypeLike, order: int) -> tuple[Any, ...]:
+        matrix, sizes = _less_squared_distance(rows, self._rate**2, dtype, order)
+        return matrix, rows, (-_NEAR * sizes[:, None]).astype(dtype)
+
+    def fill(self, left: tuple[Any, ...], right: tuple[Any, ...], out: np.ndarray) -> None:
+        (matrix, rows, nearest), (other_matrix, other_rows, _) = left, right
+        product(matrix, other_matrix, out)
+        if (near := np.flatnonzero(out > nearest)).size:
+            distances = paired_distances(rows, other_rows, *np.divmod(near, out.shape[1]))
+            out.reshape(-1)[near] = -(self._rate**2) * distances
+        np.sqrt(np.abs(out, out=out), out=out)
+        exp2_minus(out, self.offset, sign=-1)
+
+
+@dataclass(frozen=True)
+class Laplacian(OfDistance):
+    """exp(-gamma |x - y|), with the sum of absolute differences"""
+
+    def distances(self, sample: np.ndarray) -> np.ndarray:
+        plain, table = Laplacian(math.log(2)), np.empty((len(sample),) * 2)
+        plain._exponents(plain.left(sample, float), plain.right(sample, float), table)
+        if is_sparse(sample):  # where equal rows leave rounding
+            table[table < 1e-12 * abs(sample).sum(axis=1)] = 0
+        return table[np.triu(table > 0, 1)]
+
+    def _operand(self, rows: Any, dtype: DTypeLike, order: int) -> Any:
+        if is_sparse(rows):
+            columns: list[np.ndarray | float] = [self._rate * abs(rows).sum(axis=1), 1.0]
+            return factor(rows, self._rate, columns[::order], dtype)
+        matrix = factor(rows, self._rate, [0.0] * (-rows.shape[1] % L1_STEP), dtype)
+        return matrix if order == 1 else matrix.T.copy()
+
+    def _exponents(self, left: Any, right: Any, out: np.ndarray) -> None:
+        if isinstance(left, SparseFactor):
+            product(left, right, out, overlap=True)
+        else:
+            l1_distances(left, right, out)
+
+    def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
+        self._exponents(left, right, out)
+        exp2_minus(out, self.offset, sign=-1)

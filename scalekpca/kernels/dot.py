@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scalekpca.kernels.base import Kernel, factor, product
+from scalekpca.kernels.base import Kernel, WithGamma, require_number
+from scalekpca.kernels.exp2 import tanh
+from scalekpca.kernels.factors import factor, product
 from scalekpca.points import squared_norms
 
 
@@ -47,11 +49,14 @@ class Cosine(Kernel):
 
 
 @dataclass(frozen=True)
-class _OfAffineDot(Kernel):
+class OfAffineDot(WithGamma):
     """A function of gamma x.y + coef0."""
 
-    gamma: float
-    coef0: float
+    coef0: float = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number(self, "coef0")
 
     @abstractmethod
     def _apply(self, values: np.ndarray) -> None:
@@ -74,10 +79,14 @@ class _OfAffineDot(Kernel):
 
 
 @dataclass(frozen=True)
-class Polynomial(_OfAffineDot):
+class Polynomial(OfAffineDot):
     """(gamma x.y + coef0) ** degree"""
 
-    degree: float
+    degree: float = 3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number(self, "degree", least=0)
 
     @property
     def positive(self) -> bool:
@@ -97,7 +106,7 @@ class Polynomial(_OfAffineDot):
 
 
 @dataclass(frozen=True)
-class Sigmoid(_OfAffineDot):
+class Sigmoid(OfAffineDot):
     """tanh(gamma x.y + coef0)"""
 
     @property
@@ -105,4 +114,15 @@ class Sigmoid(_OfAffineDot):
         return False
 
     def _apply(self, values: np.ndarray) -> None:
-        np.tanh(values, out=values)
+        tanh(values)
+
+
+@dataclass(frozen=True)
+class Logistic(Sigmoid):
+    """1 / (1 + exp(-(gamma x.y + coef0)))"""
+
+    def _apply(self, values: np.ndarray) -> None:
+        values *= 0.5
+        super()._apply(values)  # which cannot overflow
+        values += 1
+        values *= 0.5

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from scalekpca.errors import InputError
-from scalekpca.methods.problem import build_kernel
+from scalekpca.kernels import Kernel, Linear, Precomputed
 from scalekpca.methods.settings import Settings
 from scalekpca.options import Options
 from scalekpca.runtime.compute import Compute
@@ -21,26 +21,40 @@ class Choice(NamedTuple):
 def choose_method(n_rows: int, settings: Settings, compute: Compute) -> Choice:
     for_exact = _changed(settings, "eigen_solver", "tol") + _changed(compute, "kernel_storage")
     for_nystrom = _changed(settings, "n_landmarks", "landmarks", "approx_tol")
-    positive = build_kernel(settings, gamma=1.0).positive
+    kernel = settings.formula
+    positive = kernel.positive
 
     method = settings.method
     if method == "auto":
-        large = n_rows > _EXACT_UP_TO and settings.kernel != "linear" and settings.n_components
+        large = n_rows > _EXACT_UP_TO and kernel != Linear() and settings.n_components
         method = "nystrom" if positive and not for_exact and (for_nystrom or large) else "exact"
+    if method == "nystrom" and kernel == Precomputed():
+        raise InputError(
+            "Nyström saves nothing once the kernel is computed. Set method to 'exact'."
+        )
     if method == "nystrom" and not positive:
         raise InputError(
-            f"Nyström needs a positive semi-definite kernel, and this {settings.kernel} kernel can "
-            "be indefinite: the result could be far off. Set method to 'exact'."
+            f"Nyström needs a positive semi-definite kernel, and this {settings.kernel_name} "
+            "kernel can be indefinite: the result could be far off. Set method to 'exact'."
         )
     if method == "nystrom" and settings.n_components is None and not settings.fixed_landmarks:
         raise InputError("Nyström cannot keep every component. Set n_components, such as 10.")
 
     unused = for_nystrom if method == "exact" else for_exact + _changed(settings, "max_iter")
     notes = [f"{name} is not used by the {method} method, which ran." for name in unused]
+    if isinstance(settings.kernel, Kernel):
+        ignored = _changed(settings, "gamma", "degree", "coef0", "kernel_params")
+        notes += [f"{name} is not used: the kernel has its own settings." for name in ignored]
+    elif settings.kernel_params and isinstance(settings.kernel, str):
+        notes.append("kernel_params is only for a function. Set gamma, degree or coef0 itself.")
     may_go_exact = settings.method == "auto" and n_rows <= _FALLBACK_UP_TO
     return Choice(method, may_go_exact, tuple(notes))
 
 
 def _changed(options: Options, *names: str) -> list[str]:
     defaults = type(options).model_fields
-    return [name for name in names if repr(getattr(options, name)) != repr(defaults[name].default)]
+    return [name for name in names if not _same(getattr(options, name), defaults[name].default)]
+
+
+def _same(value: object, default: object) -> bool:
+    return not hasattr(value, "shape") and value == default

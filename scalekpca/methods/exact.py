@@ -5,55 +5,105 @@ from functools import partial
 
 import numpy as np
 
-from scalekpca.data.rows import Rows
-from scalekpca.kernels import Kernel
-from scalekpca.methods.model import Model, leading_entries
+from scalekpca.centering import remove_means
+from scalekpca.errors import InputError
+from scalekpca.methods.model import Model
 from scalekpca.methods.problem import Problem
-from scalekpca.methods.rounding import Rounding, measure_rounding
 from scalekpca.methods.settings import Settings
+from scalekpca.methods.share import count_holding, grown_count, likely_count, sampled_spectrum
+from scalekpca.methods.signs import leading_entries
 from scalekpca.methods.sketch import Sketch, scout, sketch
-from scalekpca.methods.solving import solve
-from scalekpca.methods.warm_start import random_start, warm_start
+from scalekpca.methods.solving import KernelMatrix, Operators, solve
+from scalekpca.methods.warm_start import continued, random_start, warm_start
 from scalekpca.operators.expansion import Expansion
-from scalekpca.runtime.planner import ExactPlan, Planner
+from scalekpca.runtime.exact_plan import ExactPlan
+from scalekpca.runtime.planner import Planner
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.base import Eigenpairs, Goal, Start
 
+_CLEAR = 30  # times the rounding, for a component that was not asked for by number
+_INDEFINITE = (
+    "The kernel is indefinite on these rows. The components are its largest positive ones, any "
+    "others are zero, and shares of variance have no meaning."
+)
+
 
 def fit_exact(
-    problem: Problem, settings: Settings, planner: Planner, rng: np.random.Generator
+    problem: Problem,
+    matrix: KernelMatrix,
+    settings: Settings,
+    planner: Planner,
+    rng: np.random.Generator,
 ) -> Model:
-    session, count = planner.session, planner.count
-    tol, asked = settings.tolerance(len(problem.rows)), session.compute.precision
-    rounding = measure_rounding(problem, count, tol > 0 and asked != "float64", rng, session)
+    n, session, share, rounding = (
+        len(problem.rows),
+        planner.session,
+        settings.share,
+        matrix.rounding,
+    )
+    tol, asked = settings.tolerance(n), session.compute.precision
+    indefinite = not problem.kernel.positive and rounding.indefinite
+    if share and indefinite:
+        raise InputError(f"{_INDEFINITE} Give n_components as a number.")
+    if share:
+        planner = planner.counting(likely_count(share, matrix.sampled(), n))
 
-    plan, picture = planner.first_plan(tol), None
-    if plan.landmarks and not problem.constant:
-        pool = scout(problem, count, plan.sample_size, rng, session)
-        picture = sketch(problem, pool, plan.landmarks, rng)
-        del pool
-    spectrum = rounding.spectrum if picture is None else picture.variances
-    smallest = spectrum[count - 1] if len(spectrum) >= count else 0.0
-
-    n_sweeps = 0
+    operators, found, picture, smallest = Operators(matrix), None, None, None
     while True:
+        count = planner.count
+        if smallest is None:
+            picture = _picture(problem, planner.first_plan(tol), rng, session)
+            spectrum = rounding.spectrum if picture is None else picture.variances
+            # A share is met before the last of the components that are tried for it.
+            last = min(count, n if not share else int(0.9 * count) + 1)
+            smallest = spectrum[last - 1] if len(spectrum) >= last else 0.0
+            if picture is None and n > 4000 and not rounding.float32_meets(tol, smallest):
+                smallest = (
+                    _second_guess(matrix, n, last) if rounding.noise["float32"] < np.inf else 0.0
+                )
         plan = planner.plan(rounding.choose(asked, tol, smallest))
         goal = Goal(count, tol, rounding.noise[plan.precision], settings.max_iter)
         reach = 4 * rounding.reach if plan.precision == "float32" else 0.0
-        start = partial(_start, problem, picture, plan, goal.noise, reach, rng, session)
-        pairs, row_means, sweeps = solve(problem, plan, goal, start, session)
-        n_sweeps, smallest = n_sweeps + sweeps, pairs.values[-1]
+        start = partial(_start, problem, picture, plan, goal.noise, reach, found, rng, session)
+        pairs, row_means = solve(problem, operators.serving(plan), plan, goal, start)
+        values = np.where(pairs.values > goal.noise, pairs.values, 0)
+        total, kept = matrix.trace - float(row_means.sum()), count
+        if settings.n_components is None:
+            kept = max(1, int((values > _CLEAR * goal.noise).sum()))
+        elif share and not (kept := count_holding(share, values, total) or count * (count == n)):
+            planner = planner.counting(grown_count(share, values, total, n))
+            found, smallest = pairs.vectors, None
+            continue
         # float32 was chosen by an estimate of the smallest eigenvalue, which may have been high.
+        smallest = pairs.values[(count if settings.n_components is None else kept) - 1]
         if plan.precision == "float64" or rounding.float32_meets(tol, smallest):
             break
         del pairs
 
-    if settings.n_components is None:
-        kept = max(1, int((pairs.values > goal.noise).sum()))
-        pairs = Eigenpairs(*(part[..., :kept] for part in pairs))
-    model = _model(problem, pairs, row_means, goal, reach, session)
-    model = replace(model, n_passes=n_sweeps, details=plan.describe() | {"tol": tol})
-    return _with_notes(model, problem, rounding, tol)
+    pairs = Eigenpairs(*(part[..., :kept] for part in pairs))
+    model = _model(problem, pairs, row_means, goal, reach)
+    return replace(
+        model,
+        total_variance=None if indefinite else total,
+        n_passes=operators.n_sweeps,
+        details=plan.describe() | {"tol": tol},
+        notes=model.notes + (_INDEFINITE,) * indefinite,
+    )
+
+
+def _second_guess(matrix: KernelMatrix, n_rows: int, place: int) -> float:
+    """An eigenvalue by a larger sample than the rounding check's, which puts late ones too low."""
+    spectrum = sampled_spectrum(sampled := matrix.sampled())
+    return spectrum[place - 1] * n_rows / len(sampled) if place <= len(spectrum) else 0.0
+
+
+def _picture(
+    problem: Problem, plan: ExactPlan, rng: np.random.Generator, session: Session
+) -> Sketch | None:
+    if not plan.landmarks or problem.constant:
+        return None
+    pool = scout(problem, plan.count, plan.sample_size, rng, session)
+    return sketch(problem, pool, plan.landmarks, rng)
 
 
 def _start(
@@ -62,43 +112,40 @@ def _start(
     plan: ExactPlan,
     noise: float,
     reach: float,
+    found: np.ndarray | None,
     rng: np.random.Generator,
     session: Session,
 ) -> Start:
     warm = picture and warm_start(problem, picture, plan, noise, reach, rng, session)
-    return warm or random_start(plan.n_rows, plan.count, rng)
+    start = warm or random_start(plan, rng)
+    return start if found is None else continued(start, found)
 
 
 def _model(
-    problem: Problem,
-    pairs: Eigenpairs,
-    row_means: np.ndarray,
-    goal: Goal,
-    reach: float,
-    session: Session,
+    problem: Problem, pairs: Eigenpairs, row_means: np.ndarray, goal: Goal, reach: float
 ) -> Model:
     rows, real = problem.rows, (pairs.values > goal.noise) & (not problem.constant)
     values, divisors = np.where(real, pairs.values, 0), np.where(real, pairs.values, np.inf)
     residuals = (pairs.residuals + goal.noise) / divisors
 
-    vectors = pairs.vectors
-    vectors -= vectors.mean(axis=0)  # so that new rows need no centring of their own
-    vectors *= np.sign(leading_entries(vectors, np.clip(4 * residuals, 1e-10, 1e-3)))
+    vectors = remove_means(pairs.vectors)  # so that new rows need no centring of their own
+    signs = np.sign(leading_entries(vectors, np.clip(4 * residuals, 1e-10, 1e-3)))
+    vectors *= signs
+    vectors = np.ascontiguousarray(vectors)
     vectors[:, ~real] = 0
     weights = vectors / np.sqrt(divisors)
-    diagonal = session.collect("Reading", _diagonal, rows, problem.kernel)
+    expansion = Expansion(problem.kernel, rows.scaling, rows, weights, row_means @ weights, reach)
     return Model(
         method="exact",
         n_samples=len(rows),
         gamma=problem.gamma,
         extent=problem.extent,
-        expansion=Expansion(
-            problem.kernel, rows.scaling, rows, weights, row_means @ weights, reach
-        ),
+        expansion=expansion,
+        center=mean_of_basis(expansion, row_means.mean()),
         eigenvalues=values,
         eigenvalue_error=residuals,
         residuals=residuals,
-        total_variance=float((diagonal - row_means).sum()),
+        total_variance=None,
         eigenvectors=vectors,
         n_passes=0,
         details={},
@@ -106,22 +153,6 @@ def _model(
     )
 
 
-def _with_notes(model: Model, problem: Problem, rounding: Rounding, tol: float) -> Model:
-    notes, spectrum = list(model.notes), rounding.spectrum
-    negative = max(1e-6 * spectrum.max(initial=0), rounding.noise["float64"])
-    if not problem.kernel.positive and spectrum[-1] < -negative:
-        notes.append(
-            "The kernel is indefinite on these rows. The components are its largest positive "
-            "ones, any others are zero, and shares of variance have no meaning."
-        )
-        model = replace(model, total_variance=None)
-    if tol and (beyond := np.flatnonzero(model.residuals > tol * (1 + 1e-9))).size:
-        notes.append(
-            f"float64 cannot resolve component {beyond[0] + 1} and later ones to tol={tol:g}. "
-            f"Their relative residuals reach {model.residuals.max():.1e}."
-        )
-    return replace(model, notes=tuple(notes))
-
-
-def _diagonal(rows: Rows, kernel: Kernel) -> np.ndarray:
-    return np.concatenate([kernel.diagonal(points) for _, points in rows.blocks()])
+def mean_of_basis(expansion: Expansion, grand_mean: float) -> Expansion:
+    n = len(expansion.basis)
+    return replace(expansion, weights=np.full((n, 1), 1 / n), offset=np.array([grand_mean / 2]))

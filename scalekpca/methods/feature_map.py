@@ -47,8 +47,8 @@ class FeatureMap:
         """Each point's squared distance from the origin, and the size of the terms in that."""
         if to_origin is None:
             to_origin = self.kernel.tile(points, self.basis[:1])[:, 0]
-        own, origin = self.kernel.diagonal(points), self.kernel.diagonal(self.basis[:1])
-        return np.array([own - 2 * to_origin + origin, abs(own) + 2 * abs(to_origin) + abs(origin)])
+        own, origin = self.kernel.diagonal(points), self.kernel.diagonal(self.basis[:1])[0]
+        return np.stack([own - 2 * to_origin + origin, abs(own) + 2 * abs(to_origin) + abs(origin)])
 
     def unexplained(self, points: np.ndarray) -> np.ndarray:
         """Each point's squared distance from the landmarks' span."""
@@ -57,16 +57,16 @@ class FeatureMap:
         features -= self.offset
         return remainder(self.lengths(points, tile[:, 0]), squared_norms(features))
 
-    def extended(self, candidates: np.ndarray) -> "FeatureMap":
+    def extended(self, candidates: np.ndarray, least: float = _DEPENDENT) -> "FeatureMap":
         """The map with those candidates added that the others do not already span."""
         known = self(candidates)
         sizes = np.sqrt(self.lengths(candidates)[1])
         sizes[sizes == 0] = 1
         residual = (self.gram(candidates, candidates) - known @ known.T) / np.outer(sizes, sizes)
-        if not residual.diagonal().max(initial=0) > _DEPENDENT:
+        if not residual.diagonal().max(initial=0) > least:
             return self
         with blas_threads(1):  # SciPy's idle BLAS threads would spin against NumPy's
-            factor, pivots, rank, _ = dpstrf(residual, tol=_DEPENDENT)
+            factor, pivots, rank, _ = dpstrf(residual, tol=least)
             chosen = pivots[:rank] - 1
             inverse = np.triu(dtrtri(factor[:rank, :rank])[0]) / sizes[chosen, None]
 

@@ -1,7 +1,7 @@
 """From rows and settings to a model. The estimator and jobs both come through here."""
 
 import math
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +9,21 @@ import numpy as np
 from scalekpca.data.dataset import Layout
 from scalekpca.data.rows import Rows
 from scalekpca.errors import ConvergenceError, InputError, LimitError
+from scalekpca.kernels import Linear, Precomputed
+from scalekpca.kernels.custom import own_names
 from scalekpca.methods.choice import choose_method
+from scalekpca.methods.covariance import explain_covariance, fit_covariance, serves
 from scalekpca.methods.exact import fit_exact
+from scalekpca.methods.inverse import learn_inverse, require_invertible
 from scalekpca.methods.model import Model
 from scalekpca.methods.nystrom.growth import OutOfReach, first_plan, fit_nystrom
-from scalekpca.methods.problem import Problem, build_kernel, pose
+from scalekpca.methods.precomputed import pose_given, stand_in
+from scalekpca.methods.problem import pose
 from scalekpca.methods.saved import Saved
 from scalekpca.methods.settings import Settings
+from scalekpca.methods.solving import computed_matrix
+from scalekpca.operators.factored import factors_pay
+from scalekpca.runtime.executor import blas_threads
 from scalekpca.runtime.planner import Planner
 from scalekpca.runtime.session import Session
 from scalekpca.storage.checkpoints import digest
@@ -27,13 +35,16 @@ _LOADED_SHARE = 0.2  # of the memory, for input that would otherwise be read aga
 
 def fit(rows: Rows, settings: Settings, session: Session, copy: bool = False) -> Model:
     """With `copy`, an exact model keeps its own copy of rows in memory, if there is room."""
-    rows = _in_blocks(rows, settings)
+    rows = in_blocks(rows, settings)
     choice = choose_method(len(rows), settings, session.compute)
     notes = choice.notes
     if (settings.n_components or 0) > len(rows):
         notes += (
             f"n_components={settings.n_components} was cut to the number of rows, {len(rows)}.",
         )
+    learns_inverse = settings.fit_inverse_transform and settings.formula != Linear()
+    if learns_inverse:
+        require_invertible(rows, settings, session)
     session.reach(rows)
 
     if choice.method == "exact":
@@ -50,18 +61,34 @@ def fit(rows: Rows, settings: Settings, session: Session, copy: bool = False) ->
                 model = _exact(rows, settings, session, copy)
             except LimitError as refusal:
                 raise ConvergenceError(f"{failure} {refusal}") from None
+    if settings.remove_zero_eig:
+        model = model.first(max(1, int((model.eigenvalues > 0).sum())))
+    if learns_inverse:
+        model = replace(model, inverse=learn_inverse(model, rows, settings, session))
+    return replace(model, notes=notes + model.notes + _last_notes(model, settings))
+
+
+def _last_notes(model: Model, settings: Settings) -> tuple[str, ...]:
     if not model.eigenvalues.any() and not model.notes:
-        notes += (
+        return (
             "Every component is zero: the kernel cannot tell these rows apart. Standardize them, "
             "or change gamma.",
         )
-    return replace(model, notes=notes + model.notes)
+    tol = model.details.get("tol") if settings.n_components or settings.tol != "auto" else 0
+    if tol and (beyond := np.flatnonzero(model.residuals > tol * (1 + 1e-9))).size:
+        return (
+            f"Rounding keeps component {beyond[0] + 1} and later ones from tol={tol:g}, even in "
+            f"float64. Their relative residuals reach {model.residuals.max():.1e}.",
+        )
+    return ()
 
 
 def explain(rows: Rows, settings: Settings, session: Session) -> dict[str, str]:
     """What `fit` would do, or the error with which it would refuse."""
-    rows = _in_blocks(rows, settings)
+    rows = in_blocks(rows, settings)
     choice = choose_method(len(rows), settings, session.compute)
+    if choice.method == "exact" and serves(rows, settings, session):
+        return explain_covariance(rows, session.resources())
     if choice.method == "exact":
         return planner_for(rows, settings, session).explain(settings.tolerance(len(rows)))
     plan = first_plan(rows, settings, session)
@@ -73,35 +100,55 @@ def explain(rows: Rows, settings: Settings, session: Session) -> dict[str, str]:
 
 
 def planner_for(rows: Rows, settings: Settings, session: Session) -> Planner:
-    count = min(settings.n_components or len(rows), len(rows))
-    positive = build_kernel(settings, gamma=1.0).positive
-    return Planner(rows, count, settings.eigen_solver, positive, session, session.resources())
+    count, kernel = settings.first_count(len(rows)), settings.formula
+    given = kernel == Precomputed()
+    rows = stand_in(rows, settings, session) if given else rows
+    solver, resources = settings.eigen_solver, session.resources()
+    factored = factors_pay(kernel, rows)
+    return Planner(rows, count, solver, kernel.positive, session, resources, given, factored)
 
 
-def _in_blocks(rows: Rows, settings: Settings) -> Rows:
+def in_blocks(rows: Rows, settings: Settings) -> Rows:
     """Narrow sparse rows are faster as dense blocks, and standardized ones are dense."""
     return replace(rows, as_dense=settings.standardize or rows.n_features <= _DENSE_UP_TO)
 
 
 def _exact(rows: Rows, settings: Settings, session: Session, copy: bool) -> Model:
-    planner = planner_for(rows, settings, session)
-    # These refuse before anything is read.
-    if planner.first_plan(settings.tolerance(len(rows))).storage == "zarr":
+    if serves(rows, settings, session):
+        return fit_covariance(rows, settings, session)
+    planner, tol = planner_for(rows, settings, session), settings.tolerance(len(rows))
+    rng = np.random.default_rng(settings.random_state)
+    if planner.first_plan(tol).storage == "zarr":  # these refuse before anything is read
         session.shared_folder()
+    if planner.given:
+        problem, matrix = pose_given(rows, planner.rows, rng, session)
+        return fit_exact(problem, matrix, settings, planner, rng)
     wanted = copy if rows.in_memory else session.executor.in_process
     if wanted and rows.nbytes < _LOADED_SHARE * planner.resources.memory:
         loaded = planner.holding(rows.nbytes)
         if loaded.can_plan():
             rows = rows.holding(rows.array.copy()) if rows.in_memory else session.load(rows)
             planner = replace(loaded, rows=rows)
-    problem, rng = _posed(rows, settings, session)
-    return fit_exact(problem, settings, planner, rng)
+    first = planner.first_plan(tol)
+    # After each small product, BLAS's idle threads would spin against those of the next sweep.
+    small = first.solver != "dense" and len(rows) * (first.count + rows.width / 8) < 500_000
+    with blas_threads(1) if small else nullcontext():
+        problem = pose(rows, settings, rng, session)
+        matrix = computed_matrix(problem, first, rng, session)
+        return fit_exact(problem, matrix, settings, planner, rng)
 
 
 def _nystrom(rows: Rows, settings: Settings, may_go_exact: bool, session: Session) -> Model:
     plan = first_plan(rows, settings, session)
-    problem, rng = _posed(rows, settings, session)
-    name = digest(problem.identity, settings.model_dump_json(), session.compute.precision)
+    rng = np.random.default_rng(settings.random_state)
+    problem = pose(rows, settings, rng, session)
+    if own_names(problem.kernel):
+        return fit_nystrom(problem, settings, plan, may_go_exact, rng, session)
+    name = digest(
+        problem.identity,
+        settings.model_dump_json(exclude={"kernel_params"}),
+        session.compute.precision,
+    )
     kept = problem.checkpoints.folder and problem.checkpoints.folder / f"model-{name}.zarr"
     if kept:
         with suppress(InputError):  # absent, or cut short
@@ -111,8 +158,3 @@ def _nystrom(rows: Rows, settings: Settings, may_go_exact: bool, session: Sessio
     if kept:
         Saved(settings, model, Layout()).write(kept)
     return model
-
-
-def _posed(rows: Rows, settings: Settings, session: Session) -> tuple[Problem, np.random.Generator]:
-    rng = np.random.default_rng(settings.random_state)
-    return pose(rows, settings, rng, session), rng

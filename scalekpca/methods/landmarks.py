@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse
 
-from scalekpca.kernels.base import factor
+from scalekpca.kernels.factors import factor
 from scalekpca.methods.feature_map import FeatureMap, remainder
 from scalekpca.methods.sampling import Sample
 from scalekpca.points import squared_norms
@@ -44,7 +44,7 @@ class LandmarkFit:
         self.add(self._draw(self.sample.weights, count))
 
     def add_kmeans(self, count: int) -> None:
-        self.add(_lloyd(self.sample, self._draw(self.sample.weights, count)))
+        self.add(lloyd(self.sample, self._draw(self.sample.weights, count)))
 
     def add_pivots(self, rank: int) -> None:
         """Grow to `rank` by randomly pivoted Cholesky: draw rows by what is left unexplained."""
@@ -65,7 +65,7 @@ class LandmarkFit:
         return self.sample.points[possible[np.argsort(times)[:count]]]
 
 
-def _lloyd(sample: Sample, centers: np.ndarray) -> np.ndarray:
+def lloyd(sample: Sample, centers: np.ndarray) -> np.ndarray:
     """A few steps of weighted k-means. Rounding can only make the centres less good."""
     points, weights = sample
     middle = np.median(centers, axis=0)

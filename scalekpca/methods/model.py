@@ -1,24 +1,22 @@
 """A fitted kernel PCA."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from scalekpca.data.rows import Rows
+from scalekpca.data.rows import Rows, require_finite
 from scalekpca.errors import InputError
+from scalekpca.kernels import Precomputed
 from scalekpca.methods.extent import Extent
 from scalekpca.operators.expansion import Expansion
-from scalekpca.tiling import spans
-
-_BLOCK = 4096
 
 
 @dataclass(frozen=True)
 class Model:
     method: str
     n_samples: int
-    gamma: float
+    gamma: float | None
     extent: Extent  # of the training rows
     expansion: Expansion  # gives the scores of any rows
     eigenvalues: np.ndarray
@@ -31,6 +29,33 @@ class Model:
     notes: tuple[str, ...]
     # The training rows farthest from the landmarks' span, with their squared distances from it.
     worst_rows: dict[int, float] = field(default_factory=dict)
+    # A row's kernel value with the mean in feature space, less half of the mean's own.
+    center: Expansion | None = None
+    inverse: Expansion | None = None  # from scores to the input's units
+
+    @property
+    def holds_rows(self) -> bool:
+        """Whether the basis is the training rows, and not a few scaled points."""
+        return self.method == "exact" and self.details["eigen_solver"] != "covariance"
+
+    @property
+    def with_center(self) -> Expansion:
+        """The value of `center`, and then the scores."""
+        if self.center is None:
+            raise InputError(
+                "This model was saved in format version 1, without its mean in feature space. Fit "
+                "it again to use this."
+            )
+        return self.expansion.beside(self.center)
+
+    def first(self, count: int) -> "Model":
+        vectors, names = self.eigenvectors, ("eigenvalues", "eigenvalue_error", "residuals")
+        return replace(
+            self,
+            expansion=self.expansion.first(count),
+            eigenvectors=None if vectors is None else np.ascontiguousarray(vectors[:, :count]),
+            **{name: getattr(self, name)[:count] for name in names},
+        )
 
     @property
     def explained_variance_ratio(self) -> np.ndarray | None:
@@ -39,19 +64,11 @@ class Model:
         # Rounding can leave the trace a hair below the eigenvalues' sum, or at zero.
         return self.eigenvalues / (max(self.total_variance, self.eigenvalues.sum()) or 1)
 
-    def require_same_features(self, rows: Rows) -> None:
-        if rows.n_features != (expected := self.expansion.basis.n_features):
+    def require_same_features(self, rows: Rows, name: str = "KernelPCA") -> None:
+        if rows.n_features != (expected := self.expansion.n_features):
+            if self.expansion.kernel == Precomputed():  # scikit-learn names this fault first
+                require_finite(rows.part(slice(0, 1)).read(), 0)
             raise InputError(
-                f"X has {rows.n_features} features, but KernelPCA is expecting {expected} features "
+                f"X has {rows.n_features} features, but {name} is expecting {expected} features "
                 "as input. Give the columns that it was fitted on."
             )
-
-
-def leading_entries(vectors: np.ndarray, slack: np.ndarray) -> np.ndarray:
-    """Each column's entry of largest size. Sizes within `slack` tie, and the first row wins."""
-    if len(vectors) > _BLOCK:  # block by block, to copy little
-        blocks = (vectors[span] for span in spans(len(vectors), _BLOCK))
-        vectors = np.array([leading_entries(block, slack) for block in blocks])
-    sizes = np.abs(vectors.T, order="C")
-    rows = (sizes >= (sizes.max(axis=1) * (1 - slack))[:, None]).argmax(axis=1)
-    return vectors[rows, range(len(rows))]

@@ -8,11 +8,12 @@ from scalekpca.centering import center_sample
 from scalekpca.data.rows import Rows
 from scalekpca.errors import InputError
 from scalekpca.kernels import Kernel
+from scalekpca.kernels.custom import own_names
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.sampling import Sample, draw_pool
 from scalekpca.operators.sweep import require_finite_kernel
 from scalekpca.points import squared_norms
-from scalekpca.runtime.planner import Precision
+from scalekpca.runtime.exact_plan import Precision
 from scalekpca.runtime.session import Session
 
 _SAFETY = 3  # the measured error is itself an estimate
@@ -25,6 +26,11 @@ class Rounding:
     noise: dict[Precision, float]  # bounds on |(computed K - true K) v| for a unit eigenvector v
     reach: float  # the largest squared norm of a row
     spectrum: np.ndarray  # a rough estimate of the centred kernel's, descending
+
+    @property
+    def indefinite(self) -> bool:
+        spectrum = self.spectrum
+        return bool(spectrum[-1] < -max(1e-6 * spectrum.max(initial=0), self.noise["float64"]))
 
     def float32_meets(self, tol: float, eigenvalue: float) -> bool:
         return self.noise["float32"] <= _SHARE_OF_TOL * tol * eigenvalue
@@ -55,7 +61,13 @@ def measure_rounding(
     require_finite_kernel(true)
     size = _norm(true, weights)
     # The two halves round differently, so their difference shows what float64 itself loses.
-    noise64 = 32 * np.finfo(np.float64).eps * size + 4 * _norm(true - true.T, weights)
+    skew = _norm(true - true.T, weights)
+    if own_names(problem.kernel) and skew > 1e-4 * size:
+        raise InputError(
+            "The kernel is not symmetric: it gives other values when its two rows change places. "
+            "Mend it, or make a kernel from it with kernels.Constructed."
+        )
+    noise64 = 32 * np.finfo(np.float64).eps * size + 4 * skew
     noise: dict[Precision, float] = {"float32": np.inf, "float64": max(float(noise64), 1e-290)}
 
     spectrum = np.empty(0)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalekpca.data.rows import Rows
+from scalekpca.data.rows import Rows, require_finite
 from scalekpca.methods.survey import within
-from scalekpca.points import stack
+from scalekpca.points import squared_norms, stack
 from scalekpca.runtime.session import Session
 
 Score = Callable[[np.ndarray], np.ndarray]
@@ -66,13 +66,17 @@ def draw_pool(
     return Pool(points, rates[drawn], tickets[drawn], total, largest)
 
 
-def take(rows: Rows, indices: np.ndarray, session: Session) -> np.ndarray:
-    """The scaled rows at these ascending indices."""
-    if isinstance(rows.array, np.ndarray):
-        return _take_part(rows, indices)
+def take(rows: Rows, indices: np.ndarray, session: Session, checked: bool = False) -> np.ndarray:
+    """The scaled rows at these ascending indices. `checked` refuses any that is not finite."""
     parts: list[np.ndarray] = []
-    session.stream("Sampling", _take_part, rows, (indices,), lambda _, part: parts.append(part))
-    return stack(parts)
+    if rows.in_memory and not hasattr(rows.array, "nnz"):
+        parts.append(_take_part(rows, indices))
+    else:
+        session.stream("Sampling", _take_part, rows, (indices,), lambda _, part: parts.append(part))
+    points = stack(parts)
+    if checked and (bad := np.flatnonzero(~np.isfinite(squared_norms(points)))).size:
+        require_finite(points[bad[:1]], indices[bad[0]])
+    return points
 
 
 def _take_part(rows: Rows, indices: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Saving a model with all that it takes to project new rows, and loading it again."""
 
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,14 @@ from scalekpca.data.arrays import SparseArray
 from scalekpca.data.dataset import Layout
 from scalekpca.data.rows import Rows, Scaling
 from scalekpca.errors import InputError
-from scalekpca.kernels import RBF, Kernel
+from scalekpca.kernels import BlockKernel, Kernel, Pairwise
+from scalekpca.kernels.base import WithGamma
+from scalekpca.kernels.custom import own_names
+from scalekpca.kernels.distance import OfDistance
+from scalekpca.kernels.specs import from_spec, to_spec
+from scalekpca.methods.exact import mean_of_basis
 from scalekpca.methods.extent import Extent
 from scalekpca.methods.model import Model
-from scalekpca.methods.problem import build_kernel
 from scalekpca.methods.settings import Settings
 from scalekpca.operators.expansion import Expansion
 from scalekpca.storage.model_store import read_model, write_model
@@ -21,6 +26,7 @@ from scalekpca.storage.model_store import read_model, write_model
 _FACTS = ("method", "n_samples", "gamma", "total_variance", "n_passes", "details")
 _VECTORS = ("eigenvalues", "eigenvalue_error", "residuals")
 _SPARSE_PARTS = ("data", "indices", "indptr")
+_LAYOUT = ("columns", "id", "label", "missing", "decimal")
 
 
 @dataclass(frozen=True)
@@ -28,31 +34,28 @@ class Saved:
     settings: Settings
     model: Model
     layout: Layout
+    uses: dict[str, dict[str, Any]] = field(default_factory=dict)  # plain data, by job section
+    estimator: str | None = None  # the use that `load` gives, if not the kernel PCA itself
+    fisher: "Saved | None" = None  # a job's classifier, which is a model of its own
 
     def write(self, path: Path) -> None:
-        settings, model, layout, expansion = (
-            self.settings,
-            self.model,
-            self.layout,
-            self.model.expansion,
-        )
-        own_kernel = callable(settings.kernel)
-        given_landmarks = not isinstance(settings.landmarks, str)
-        omitted = {"kernel", "kernel_params"} if own_kernel else set()
-        omitted |= {"landmarks"} if given_landmarks else set()
+        settings, model, expansion = self.settings, self.model, self.model.expansion
+        own, given_landmarks = own_names(expansion.kernel), not isinstance(settings.landmarks, str)
+        omitted = {"kernel_params", *["kernel"] * bool(own), *["landmarks"] * given_landmarks}
         facts = {name: getattr(model, name) for name in _FACTS} | {
             "settings": settings.model_dump(mode="json", exclude=omitted),
-            "own_kernel": getattr(settings.kernel, "__name__", "a function")
-            if own_kernel
-            else None,
-            "kernel_offset": getattr(expansion.kernel, "offset", 0.0),
+            "kernel": to_spec(expansion.kernel),
+            "own_kernel": " and ".join(own) or None,
+            "kernel_offset": expansion.kernel.offset
+            if isinstance(expansion.kernel, OfDistance)
+            else 0.0,
             "float32_reach": float(expansion.float32_reach),
             "n_features": expansion.basis.n_features,
             "dense_blocks": not expansion.basis.is_sparse,
-            "layout": {
-                name: getattr(layout, name)
-                for name in ("columns", "id", "label", "missing", "decimal")
-            },
+            "layout": {name: getattr(self.layout, name) for name in _LAYOUT},
+            "uses": self.uses,
+            "estimator": self.estimator,
+            "has_fisher": self.fisher is not None,
             "notes": list(model.notes),
             "worst_rows": [list(pair) for pair in model.worst_rows.items()],
         }
@@ -62,13 +65,19 @@ class Saved:
             "offset": expansion.offset,
             "center": expansion.scaling.center,
             "scale": expansion.scaling.scale,
-            "fill": layout.fill,
+            "fill": self.layout.fill,
             "landmarks": settings.landmarks if given_landmarks else None,
-            "kernel_sample": _kernel_sample(expansion.kernel, expansion.basis)
-            if own_kernel
-            else None,
+            "kernel_sample": _kernel_sample(expansion) if own else None,
         }
+        if model.center:
+            arrays |= {"mean_weights": model.center.weights, "mean_offset": model.center.offset}
+        if inverse := model.inverse:
+            facts["inverse_kernel"] = to_spec(inverse.kernel)
+            arrays["inverse_basis"] = inverse.basis.array
+            arrays |= {"inverse_weights": inverse.weights, "inverse_offset": inverse.offset}
         write_model(path, facts, {name: a for name, a in arrays.items() if a is not None})
+        if self.fisher:
+            self.fisher.write(path / "fisher")
 
     @classmethod
     def read(
@@ -77,7 +86,7 @@ class Saved:
         facts, arrays = read_model(path, most_bytes)
         given = {"landmarks": arrays["landmarks"]} if "landmarks" in arrays else {}
         if facts["own_kernel"]:
-            if not callable(kernel):
+            if not callable(kernel) and not isinstance(kernel, Kernel):
                 raise InputError(
                     f"{path} was fitted with your own kernel, {facts['own_kernel']}, which a model "
                     "cannot hold. Load it in Python, with load(path, kernel=...)."
@@ -87,35 +96,64 @@ class Saved:
             raise InputError(f"{path} holds its kernel. Load it without one.")
         settings = Settings(**facts["settings"] | given)
 
-        formula = build_kernel(settings, facts["gamma"])
-        if isinstance(formula, RBF):
-            formula = replace(formula, offset=facts["kernel_offset"])
-        scaling, exact = (
-            Scaling(arrays.get("center"), arrays.get("scale")),
-            facts["method"] == "exact",
+        scaling, fill = Scaling(arrays.get("center"), arrays.get("scale")), arrays.get("fill")
+        parts = arrays["weights"], arrays["offset"], facts["float32_reach"], fill
+        expansion = Expansion(_kernel(facts, settings), scaling, _basis(arrays, facts), *parts)
+        model = Model(
+            **{name: facts[name] for name in _FACTS},
+            **{name: arrays[name] for name in _VECTORS},
+            extent=Extent(*(arrays[name] for name in Extent._fields)),
+            expansion=expansion,
+            eigenvectors=None,
+            notes=tuple(facts["notes"]),
+            worst_rows=dict(facts["worst_rows"]),
+            inverse=_inverse(facts, arrays),
         )
-        basis = _basis(arrays, facts)
-        basis = basis.scaled(scaling) if exact else basis  # landmarks are kept scaled
+        if model.holds_rows:  # as they were given. Other bases are kept scaled.
+            expansion = replace(expansion, basis=expansion.basis.scaled(scaling))
+            vectors = expansion.weights * np.sqrt(model.eigenvalues)
+            model = replace(model, expansion=expansion, eigenvectors=vectors)
         if facts["own_kernel"] and not np.allclose(
-            _kernel_sample(formula, basis), arrays["kernel_sample"], rtol=1e-9, atol=0
+            _kernel_sample(expansion), arrays["kernel_sample"], rtol=1e-9, atol=0
         ):
             raise InputError(
                 f"This kernel gives other values than {facts['own_kernel']} did when {path} was "
                 "fitted. Pass the same kernel, with the same kernel_params."
             )
-        weights, fill = arrays["weights"], arrays.get("fill")
-        model = Model(
-            **{name: facts[name] for name in _FACTS},
-            **{name: arrays[name] for name in _VECTORS},
-            extent=Extent(*(arrays[name] for name in Extent._fields)),
-            expansion=Expansion(
-                formula, scaling, basis, weights, arrays["offset"], facts["float32_reach"], fill
-            ),
-            eigenvectors=weights * np.sqrt(arrays["eigenvalues"]) if exact else None,
-            notes=tuple(facts["notes"]),
-            worst_rows=dict(facts["worst_rows"]),
-        )
-        return cls(settings, model, Layout(**facts["layout"], fill=fill))
+        model = replace(model, center=_center(model, arrays))
+        fisher = cls.read(path / "fisher", most_bytes) if facts.get("has_fisher") else None
+        layout, uses = Layout(**facts["layout"], fill=fill), facts.get("uses", {})
+        return cls(settings, model, layout, uses, facts.get("estimator"), fisher)
+
+
+def _kernel(facts: dict[str, Any], settings: Settings) -> Kernel:
+    kernel = deepcopy(settings.formula)
+    if "kernel" in facts:
+        own = (part for part in kernel.walk() if isinstance(part, Pairwise | BlockKernel))
+        kernel = from_spec(facts["kernel"], own)
+    elif isinstance(kernel, WithGamma):  # version 1 held only the resolved gamma
+        kernel = replace(kernel, gamma=facts["gamma"])
+    offset = facts["kernel_offset"]
+    return replace(kernel, offset=offset) if isinstance(kernel, OfDistance) else kernel
+
+
+def _center(model: Model, arrays: dict[str, Any]) -> Expansion | None:
+    expansion, basis = model.expansion, model.expansion.basis
+    if "mean_weights" in arrays:
+        return replace(expansion, weights=arrays["mean_weights"], offset=arrays["mean_offset"])
+    if not model.holds_rows or model.total_variance is None:
+        return None
+    # Version 1 held no mean, but an exact model's rows and total variance give it.
+    blocks = (block for span in basis.spans(8192) for _, block in basis.part(span).blocks())
+    trace = sum(expansion.kernel.diagonal(block).sum() for block in blocks)
+    return mean_of_basis(expansion, (trace - model.total_variance) / len(basis))
+
+
+def _inverse(facts: dict[str, Any], arrays: dict[str, Any]) -> Expansion | None:
+    if "inverse_kernel" not in facts:
+        return None
+    basis, weights, offset = (arrays[f"inverse_{name}"] for name in ("basis", "weights", "offset"))
+    return Expansion(from_spec(facts["inverse_kernel"]), Scaling(), Rows.of(basis), weights, offset)
 
 
 @dataclass(frozen=True)
@@ -151,6 +189,7 @@ def _basis(arrays: dict[str, Any], facts: dict[str, Any]) -> Rows:
     return replace(rows, as_dense=facts["dense_blocks"])
 
 
-def _kernel_sample(kernel: Kernel, basis: Rows) -> np.ndarray:
+def _kernel_sample(expansion: Expansion) -> np.ndarray:
+    kernel, basis = expansion.kernel, expansion.basis
     points = basis.scaling(basis.part(slice(0, min(8, len(basis)))).read())
     return kernel.tile(points, points)

@@ -1,46 +1,64 @@
 """What to fit: the model parameters of the estimator and of a job's `model` section."""
 
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PlainSerializer,
-    PositiveFloat,
     PositiveInt,
 )
 
+from scalekpca.errors import SettingError
+from scalekpca.kernels import Kernel, Pairwise, Precomputed
+from scalekpca.kernels.specs import from_spec, kind_named, parameter_names, to_spec
 from scalekpca.options import Options
+from scalekpca.points import as_points
+
+_COUNT_FOR_A_SHARE = 10
 
 
-def _points(value: object) -> np.ndarray:
-    try:
-        points = np.array(value, dtype=np.float64)
-    except TypeError:
-        raise ValueError from None
-    if points.ndim != 2 or not points.size or not np.isfinite(points).all():
+def _a_kernel(kernel: Any) -> Any:
+    kernel = from_spec(kernel) if isinstance(kernel, dict) else kernel
+    if isinstance(kernel, type):
+        raise SettingError((), f"must be an object, such as {kernel.__name__}(), not its class.")
+    if isinstance(kernel, Kernel):
+        if any(isinstance(part, Precomputed) for part in list(kernel.walk())[1:]):
+            raise SettingError((), "cannot be made of a precomputed one. Combine the matrices.")
+    elif not callable(kernel):
+        kind_named(kernel)
+    return kernel
+
+
+def _plain(kernel: Any) -> Any:
+    if isinstance(kernel, str):
+        return kernel
+    return to_spec(kernel if isinstance(kernel, Kernel) else Pairwise(kernel))
+
+
+def _not_zero(count: int) -> int:
+    if not count:
         raise ValueError
-    return points
+    return count
 
 
+AnyKernel = Annotated[Any, AfterValidator(_a_kernel), PlainSerializer(_plain)]
+Gamma = NonNegativeFloat | Literal["median", "scale"] | None
 Points = Annotated[
-    np.ndarray, BeforeValidator(_points), PlainSerializer(lambda x: np.asarray(x).tolist())
+    np.ndarray, BeforeValidator(as_points), PlainSerializer(lambda x: np.asarray(x).tolist())
 ]
 
 
-class Settings(Options):
-    n_components: PositiveInt | None = Field(default=None, description="a whole number, at least 1")
-    kernel: Literal["linear", "poly", "rbf", "sigmoid", "cosine"] | Callable[..., Any] = Field(
-        default="linear",
-        description="'linear', 'poly', 'rbf', 'sigmoid' or 'cosine', or in Python a function",
-    )
-    gamma: PositiveFloat | Literal["median", "scale"] | None = Field(
-        default=None, description="a positive number, 'median' or 'scale'"
-    )
-    degree: PositiveFloat = Field(default=3, description="a positive number")
+class KernelSettings(Options):
+    """What kernel PCA and Fisher's analysis share."""
+
+    kernel: AnyKernel = Field(default="linear", description="a kernel")
+    gamma: Gamma = Field(default=None, description="a number, at least 0, or 'median' or 'scale'")
+    degree: NonNegativeFloat = Field(default=3, description="a number, at least 0")
     coef0: float = Field(default=1, description="a number")
     kernel_params: dict[str, Any] | None = Field(
         default=None, description="a dict of keyword arguments for a kernel function"
@@ -49,13 +67,6 @@ class Settings(Options):
     method: Literal["auto", "exact", "nystrom"] = Field(
         default="auto", description="'auto', 'exact' or 'nystrom'"
     )
-    eigen_solver: Literal["auto", "block", "arpack", "dense", "randomized"] = Field(
-        default="auto", description="'auto', 'block', 'arpack', 'dense' or 'randomized'"
-    )
-    tol: Annotated[float, Field(ge=0, le=0.1)] | Literal["auto"] = Field(
-        default="auto", description="'auto' or a number from 0 to 0.1"
-    )
-    max_iter: PositiveInt | None = Field(default=None, description="a whole number, at least 1")
     n_landmarks: PositiveInt | Literal["auto"] = Field(
         default="auto", description="'auto' or a whole number, at least 1"
     )
@@ -67,11 +78,60 @@ class Settings(Options):
     random_state: NonNegativeInt = Field(default=0, description="a whole number, at least 0")
 
     @property
+    def formula(self) -> Kernel:
+        """The kernel as an object, before it has seen any rows."""
+        if isinstance(self.kernel, str):
+            kind = kind_named(self.kernel)
+            return kind(**{name: getattr(self, name) for name in parameter_names(kind)})
+        if isinstance(self.kernel, Kernel):
+            return self.kernel
+        return Pairwise(self.kernel, self.kernel_params or {})
+
+    @property
+    def kernel_name(self) -> str:
+        spec = to_spec(self.formula)
+        return spec.get("name") or spec.get("own") or type(self.formula).__name__.lower()
+
+    @property
     def fixed_landmarks(self) -> int | None:
         """How many landmarks the user chose, if they did."""
         if not isinstance(self.landmarks, str):
             return len(self.landmarks)
         return None if self.n_landmarks == "auto" else self.n_landmarks
+
+
+class Settings(KernelSettings):
+    n_components: PositiveInt | Annotated[float, Field(gt=0, lt=1)] | None = Field(
+        default=None, description="a whole number, at least 1, or a share between 0 and 1"
+    )
+    eigen_solver: Literal["auto", "block", "arpack", "dense", "randomized"] = Field(
+        default="auto", description="'auto', 'block', 'arpack', 'dense' or 'randomized'"
+    )
+    tol: Annotated[float, Field(ge=0, le=0.1)] | Literal["auto"] = Field(
+        default="auto", description="'auto' or a number from 0 to 0.1"
+    )
+    max_iter: PositiveInt | None = Field(default=None, description="a whole number, at least 1")
+    alpha: NonNegativeFloat | Literal["auto"] = Field(
+        default="auto", description="'auto' or a number, at least 0"
+    )
+    fit_inverse_transform: bool = Field(default=False, description="true or false")
+    remove_zero_eig: bool = Field(default=False, description="true or false")
+    copy_X: bool = Field(default=True, description="true or false")
+    n_jobs: Annotated[int, AfterValidator(_not_zero)] | None = Field(
+        default=None, description="a number of threads, or -1 for all cores"
+    )
+    iterated_power: NonNegativeInt | Literal["auto"] = Field(
+        default="auto", description="'auto' or a whole number, at least 0"
+    )
+
+    @property
+    def share(self) -> float | None:
+        """Of the variance, if that decides the number of components."""
+        return self.n_components if isinstance(self.n_components, float) else None
+
+    def first_count(self, most: int) -> int:
+        """The number of components to plan for. A share may turn out to take more."""
+        return min(most, _COUNT_FOR_A_SHARE if self.share else int(self.n_components or most))
 
     def tolerance(self, n_rows: int) -> float:
         if self.tol == "auto":

@@ -45,12 +45,15 @@ class Sketch:
             problem.kernel, problem.rows.scaling, basis, weights, offset, float32_reach
         )
 
-    def likeness(self, problem: Problem) -> Expansion:
-        """Each row's kernel value with the sample's mean, as near as the landmarks give it."""
-        weights = self.features.whitening @ self.mean
+    def likeness(self, problem: Problem, moved: np.ndarray | float = 0.0) -> Expansion:
+        """Each row's kernel value with the sample's mean among the features, or one `moved` from
+        it, less half of that mean's own."""
+        features, mean = self.features, self.mean + moved
+        weights = features.whitening @ mean
         weights[0] += 1  # the origin
-        basis = Rows.of(self.features.basis)
-        return Expansion(problem.kernel, problem.rows.scaling, basis, weights[:, None], np.zeros(1))
+        own = problem.kernel.diagonal(features.basis[:1]) + (2 * features.offset + mean) @ mean
+        basis = Rows.of(features.basis)
+        return Expansion(problem.kernel, problem.rows.scaling, basis, weights[:, None], own / 2)
 
     def hidden(self, scale: float, rng: np.random.Generator) -> float:
         """An upper estimate of the largest eigenvalue of what the landmarks leave out.

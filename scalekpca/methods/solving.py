@@ -2,15 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from scalekpca.data.rows import Rows
 from scalekpca.kernels import Kernel
 from scalekpca.methods.problem import Problem
+from scalekpca.methods.rounding import Rounding, measure_rounding
+from scalekpca.methods.share import sampled_kernel
+from scalekpca.operators.factored import FactoredKernel
+from scalekpca.operators.precomputed import GivenKernel
 from scalekpca.operators.sweep import CenteredKernel
 from scalekpca.operators.tiles import TileSource
-from scalekpca.runtime.planner import ExactPlan
+from scalekpca.runtime.exact_plan import ExactPlan
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.arpack import solve_arpack
 from scalekpca.solvers.base import Eigenpairs, Goal, Start
@@ -19,28 +25,70 @@ from scalekpca.solvers.dense import solve_dense
 from scalekpca.storage.checkpoints import digest
 from scalekpca.storage.kernel_store import KernelStore
 
+Operator = CenteredKernel | FactoredKernel | GivenKernel
+
+
+class KernelMatrix(NamedTuple):
+    """What an exact fit needs of the kernel matrix, be it computed or given."""
+
+    rounding: Rounding
+    trace: float
+    sampled: Callable[[], np.ndarray]  # its part for a uniform sample of rows
+    operator: Callable[[ExactPlan], Operator]
+
+
+def computed_matrix(
+    problem: Problem, first: ExactPlan, rng: np.random.Generator, session: Session
+) -> KernelMatrix:
+    try_float32 = "float32" in (first.precision, session.compute.precision)
+    rounding = measure_rounding(problem, first.count, try_float32, rng, session)
+    trace = session.collect("Reading", _diagonal, problem.rows, problem.kernel).sum()
+
+    def operator(plan: ExactPlan) -> Operator:
+        if plan.storage == "none":
+            return FactoredKernel(problem.rows, problem.kernel, session)
+        store = _prepare_store(problem, plan, session) if plan.storage == "zarr" else None
+        source = TileSource(problem.kernel, plan.precision, plan.tile, store)
+        hold = plan.storage == "memory"
+        return CenteredKernel(problem.rows, source, plan.panel, hold, session.executor)
+
+    return KernelMatrix(rounding, float(trace), partial(sampled_kernel, problem), operator)
+
+
+class Operators:
+    """Keeps the operator, with its tiles and row means, for as long as the plans allow."""
+
+    def __init__(self, matrix: KernelMatrix) -> None:
+        self._make, self._earlier_sweeps = matrix.operator, 0
+        self._kind: object = None
+        self._current: Operator | None = None
+
+    @property
+    def n_sweeps(self) -> int:
+        return self._earlier_sweeps + (self._current.n_sweeps if self._current else 0)
+
+    def serving(self, plan: ExactPlan) -> Operator:
+        kind = plan.precision, plan.storage, plan.tile
+        if self._current is None or kind != self._kind:
+            self._earlier_sweeps, self._kind, self._current = self.n_sweeps, kind, None
+            self._current = self._make(plan)
+        return self._current
+
 
 def solve(
-    problem: Problem, plan: ExactPlan, goal: Goal, start: Callable[[], Start], session: Session
-) -> tuple[Eigenpairs, np.ndarray, int]:
-    """The eigenpairs, the kernel's row means, and how many sweeps this run made."""
-    store = _prepare_store(problem, plan, session) if plan.storage == "zarr" else None
-    source = TileSource(problem.kernel, plan.precision, plan.tile, store)
-    hold = plan.storage == "memory"
-    operator = CenteredKernel(problem.rows, source, plan.panel, hold, session.executor)
-    if plan.solver == "dense":
-        pairs = solve_dense(operator.to_dense(), goal.count)
+    problem: Problem, operator: Operator, plan: ExactPlan, goal: Goal, start: Callable[[], Start]
+) -> tuple[Eigenpairs, np.ndarray]:
+    """The eigenpairs, and the kernel's row means."""
+    if plan.solver == "dense" and not isinstance(operator, FactoredKernel):
+        pairs = solve_dense(operator.to_dense(), goal)
     else:
         pairs = _iterate(operator, start(), problem, plan, goal)
-    if store:
-        if not operator.n_sweeps:  # all came from checkpoints, but the store must be whole too
-            operator(pairs.vectors[:, :1])
-        store.write_vector("row_means", operator.row_means)
-    return pairs, operator.row_means, operator.n_sweeps
+    operator.finish(pairs.vectors)
+    return pairs, operator.row_means
 
 
 def _iterate(
-    operator: CenteredKernel, start: Start, problem: Problem, plan: ExactPlan, goal: Goal
+    operator: Operator, start: Start, problem: Problem, plan: ExactPlan, goal: Goal
 ) -> Eigenpairs:
     checkpoints = problem.checkpoints
     name = digest(problem.identity, plan.precision, plan.solver, goal.count, goal.tol)
@@ -58,7 +106,10 @@ def _iterate(
         if 3 * vectors.shape[1] <= plan.capacity or plan.capacity == plan.n_rows:
             operator.row_means, solver = row_means, solve_block
             start = start._replace(
-                vectors=vectors, products=products, sweeps=int(sweeps), covers=bool(covers)
+                vectors=vectors,
+                products=products,
+                sweeps=int(sweeps),
+                covers=bool(covers),
             )
         del saved, vectors, products
 
@@ -82,6 +133,10 @@ def _prepare_store(problem: Problem, plan: ExactPlan, session: Session) -> Kerne
     path = session.shared_folder() / "kernel.zarr"
     lift = session.collect("Reading", _lift, problem.rows, problem.kernel, problem.shift)
     return KernelStore.prepare(path, lift, plan.tile, plan.precision, problem.identity)
+
+
+def _diagonal(rows: Rows, kernel: Kernel) -> np.ndarray:
+    return np.concatenate([kernel.diagonal(points) for _, points in rows.blocks()])
 
 
 def _lift(rows: Rows, kernel: Kernel, shift: np.ndarray) -> np.ndarray:

@@ -16,29 +16,41 @@ _SAMPLE_SIZE = 1000
 class Moments(NamedTuple):
     n: int
     mean: np.ndarray
-    squares: np.ndarray  # summed squared deviations
+    squares: np.ndarray  # summed squared deviations, or as a matrix their summed products
     low: np.ndarray
     high: np.ndarray
 
     @classmethod
-    def of(cls, block: Any) -> "Moments":
+    def of(cls, block: Any, origin: np.ndarray | None = None) -> "Moments":
+        """With an `origin`, the mean is measured from it and `squares` is a matrix."""
         if is_sparse(block):
             n, width = block.shape
             mean = np.bincount(block.indices, block.data, width) / n
             squares = np.bincount(block.indices, (block.data - mean[block.indices]) ** 2, width)
             squares += (n - np.bincount(block.indices, minlength=width)) * mean**2
+            if origin is not None:
+                block = block.astype(np.float64)
+                squares = (block.T @ block).toarray() - n * np.outer(mean, mean)
             return cls(n, mean, squares, np.empty(0), np.empty(0))
         # Measured from the first row, a constant column has exactly no variance.
-        columns = np.array(block.T, np.float64, order="C" if block.shape[1] < 64 else "F")
+        columns = block.T.astype(np.float64, order="C" if block.shape[1] < 64 else "F")
         low, high, first = columns.min(axis=1), columns.max(axis=1), columns[:, 0].copy()
         columns -= first[:, None]
         mean = columns.mean(axis=1)
         columns -= mean[:, None]
-        return cls(len(block), first + mean, squared_norms(columns), low, high)
+        if origin is None:
+            squares = squared_norms(columns)
+        else:  # BLAS has crashed on a very large product of one buffer with itself
+            squares = columns @ (columns if len(columns) < 4096 else columns.copy()).T
+            first -= origin
+        return cls(len(block), first + mean, squares, low, high)
 
     def merged(self, other: "Moments") -> "Moments":
         n, step = self.n + other.n, other.mean - self.mean
-        squares = self.squares + other.squares + step**2 * (self.n * other.n / n)
+        weighted = step * (self.n * other.n / n)
+        squares = step * (weighted if self.squares.ndim == 1 else weighted[:, None])
+        squares += self.squares
+        squares += other.squares
         return Moments(
             n,
             self.mean + step * (other.n / n),
@@ -55,9 +67,13 @@ class Survey:
     low: np.ndarray  # empty for sparse rows, as is `high`
     high: np.ndarray
     sample: np.ndarray  # unscaled rows, in random order
+    scatter: np.ndarray  # the summed products of deviations, if they were asked for
 
 
-def survey(rows: Rows, rng: np.random.Generator, session: Session) -> Survey:
+def survey(
+    rows: Rows, rng: np.random.Generator, session: Session, origin: np.ndarray | None = None
+) -> Survey:
+    """With an `origin`, the mean is measured from it, and the scatter matrix is summed too."""
     indices = np.sort(rng.choice(len(rows), min(len(rows), _SAMPLE_SIZE), replace=False))
     total: list[Moments] = []
     parts = []
@@ -66,23 +82,27 @@ def survey(rows: Rows, rng: np.random.Generator, session: Session) -> Survey:
         total[:] = [total[0].merged(result[0]) if total else result[0]]
         parts.append(result[1])
 
-    session.stream("Reading", _survey_part, rows, (indices,), merge)
+    least = 0 if origin is None else 2 * rows.n_features  # rows, to be worth a d x d result
+    session.stream("Reading", _survey_part, rows, (indices, origin), merge, least=least)
     n, mean, squares, low, high = total[0]
     sample = stack(parts)[rng.permutation(len(indices))].astype(np.float64)
-    return Survey(mean, squares / n, low, high, sample)
+    variance = (squares if origin is None else squares.diagonal()) / n
+    return Survey(mean, variance, low, high, sample, squares)
 
 
 def within(indices: np.ndarray, span: slice | Rows) -> np.ndarray:
     return (indices >= span.start) & (indices < span.stop)
 
 
-def _survey_part(rows: Rows, indices: np.ndarray) -> tuple[Moments, np.ndarray]:
+def _survey_part(
+    rows: Rows, indices: np.ndarray, origin: np.ndarray | None
+) -> tuple[Moments, np.ndarray]:
     block = rows.read()
     require_finite(block, rows.start)
-    first, *rest = spans(
-        len(block), len(block) if rows.is_sparse else max(256, 65536 // rows.width)
-    )  # to stay in cache
-    moments = Moments.of(block[first])
+    height = max(256, 65536 // rows.width)
+    height = height if origin is None else max(height, 4 * rows.n_features)
+    first, *rest = spans(len(block), len(block) if rows.is_sparse else height)  # to stay in cache
+    moments = Moments.of(block[first], origin)
     for span in rest:
-        moments = moments.merged(Moments.of(block[span]))
+        moments = moments.merged(Moments.of(block[span], origin))
     return moments, block[indices[within(indices, rows)] - rows.start]

@@ -4,24 +4,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scalekpca.centering import remove_means
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.sketch import Sketch
-from scalekpca.runtime.planner import ExactPlan
+from scalekpca.points import squared_norms
+from scalekpca.runtime.exact_plan import ExactPlan
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.base import Start
-from scalekpca.solvers.block import block_width
 from scalekpca.tiling import spans
 
 
-def random_start(n_rows: int, count: int, rng: np.random.Generator) -> Start:
-    vectors = rng.standard_normal((n_rows, min(n_rows, block_width(count))))
-    return Start(vectors if vectors.shape[1] == n_rows else _centered(vectors))
-
-
-def _centered(vectors: np.ndarray) -> np.ndarray:
+def random_start(plan: ExactPlan, rng: np.random.Generator) -> Start:
     """Eigenvectors of a centred kernel sum to zero, so the search stays among such vectors."""
-    vectors -= vectors.mean(axis=0)
-    return vectors
+    vectors = rng.random((plan.n_rows, min(plan.n_rows, plan.block)))
+    return Start(vectors if vectors.shape[1] == plan.n_rows else remove_means(vectors))
+
+
+def continued(start: Start, found: np.ndarray) -> Start:
+    """The start, with eigenvectors found already in place of the directions nearest to them."""
+    others = np.linalg.svd(start.vectors.T @ found)[0][:, found.shape[1] :]
+    return start._replace(vectors=np.hstack([found, start.vectors @ others]))
 
 
 def warm_start(
@@ -49,18 +51,19 @@ def warm_start(
 
     lengths = np.sqrt(variances[:rank])
     expansion = sketch.expansion(problem, sketch.axes[:, :rank] / lengths, float32_reach)
-    model = _LowRank.of(expansion.collect(problem.rows, session, np.float32), lengths)
+    factor = expansion.collect(problem.rows, session, np.float32)
+    model = _LowRank.of(factor, lengths)
     values = np.append(model.values, variances[rank] if rank < real else 0)
     rivals = int((values + hidden >= values[count - 1]).sum()) if rank > count else rank
     widest = plan.width - count * (plan.solver == "arpack")
     if rivals > min(rank, widest):
         return None
-    width = min(max(rivals, block_width(count)), widest)
+    width = min(max(rivals, plan.block), widest)
     vectors = model.vectors(width)
     if vectors.shape[1] < width:
         padding = rng.standard_normal((len(vectors), width - vectors.shape[1]))
         vectors = np.hstack([vectors, padding])
-    return Start(_centered(vectors), covers=True, precondition=model.beyond(width))
+    return Start(remove_means(vectors), covers=True, precondition=model.beyond(width))
 
 
 @dataclass(frozen=True)
@@ -74,9 +77,9 @@ class _LowRank:
     @classmethod
     def of(cls, factor: np.ndarray, lengths: np.ndarray) -> "_LowRank":
         """The centred form of F F', where F is `factor * lengths`."""
-        factor -= factor.mean(axis=0, dtype=np.float64).astype(np.float32)
+        remove_means(factor)
         gram = np.zeros((len(lengths),) * 2)
-        for span in spans(len(factor), 4096):
+        for span in spans(len(factor), max(4096, len(factor) // 16)):
             gram += factor[span].T @ factor[span]
         values, axes = np.linalg.eigh(gram * np.outer(lengths, lengths))
         values = np.maximum(values[::-1], 1e-16 * values[-1])
@@ -90,9 +93,9 @@ class _LowRank:
 
     def __call__(self, residuals: np.ndarray, ritz_values: np.ndarray) -> np.ndarray:
         """Solve (ritz_value - this matrix) x = residual for each column, up to scale."""
-        residuals /= np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
+        residuals /= np.sqrt(squared_norms(residuals.T))
         values = self.values[:, None]
         gains = values / np.maximum(ritz_values - values, 0.1 * values)
         along = self.rotation.T @ (self.factor.T @ residuals.astype(np.float32))
         residuals += self.factor @ (self.rotation @ (gains * along)).astype(np.float32)
-        return _centered(residuals)
+        return remove_means(residuals)

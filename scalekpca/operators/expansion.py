@@ -1,11 +1,13 @@
 """The one form that every fitted model takes."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 
 from scalekpca.data.rows import BLOCK_ROWS, Rows, Scaling, require_finite
-from scalekpca.kernels import Kernel
+from scalekpca.kernels import Kernel, Precomputed
 from scalekpca.operators.sweep import require_finite_kernel
 from scalekpca.operators.tiles import TileSource, multiply
 from scalekpca.points import SparseRows, is_sparse, squared_norms
@@ -13,6 +15,15 @@ from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
 
 _BASIS_BYTES = 8_000_000  # of the basis, read and prepared at once
+
+
+class Finish(Protocol):
+    """Turns scaled rows and an expansion's values for them into what the user is given."""
+
+    @property
+    def width(self) -> int: ...
+
+    def __call__(self, points: np.ndarray, values: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -26,10 +37,28 @@ class Expansion:
     offset: np.ndarray
     float32_reach: float = 0.0  # the largest squared norm for which float32 is known to suffice
     fill: np.ndarray | None = None  # what stands in for NaN in each column
+    finish: Finish | None = None
+
+    @property
+    def n_features(self) -> int:
+        return len(self.basis) if isinstance(self.kernel, Precomputed) else self.basis.n_features
+
+    @property
+    def n_outputs(self) -> int:
+        return self.finish.width if self.finish else self.width
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """What a task holds and computes for each row."""
+        return {"width": max(self.width, self.n_outputs), "work": len(self.basis)}
 
     @property
     def width(self) -> int:
         return self.weights.shape[1]
+
+    def first(self, count: int) -> "Expansion":
+        weights = np.ascontiguousarray(self.weights[:, :count])
+        return replace(self, weights=weights, offset=self.offset[:count])
 
     def beside(self, other: "Expansion") -> "Expansion":
         """`other`'s values and then this one's, on their common basis."""
@@ -37,49 +66,74 @@ class Expansion:
         return replace(self, weights=weights, offset=np.r_[other.offset, self.offset])
 
     def apply(self, rows: Rows) -> np.ndarray:
-        """The values for unscaled rows that fit in memory."""
+        """The finished values for unscaled rows that fit in memory."""
+        outputs = np.empty((len(rows), self.n_outputs))
+        for span, block in self.blocks(rows):
+            outputs[span] = block
+        return outputs
+
+    def blocks(self, rows: Rows) -> Iterator[tuple[slice, np.ndarray]]:
+        """The same, a block at a time."""
         raw = rows.read()
         if self.fill is not None and not is_sparse(raw):
             raw = np.where(np.isnan(raw), self.fill, raw)
         require_finite(raw, rows.start)
-        raw = SparseRows(raw) if self.basis.is_sparse else raw
-        alike = Rows(raw, 0, len(rows), as_dense=not self.basis.is_sparse)
-        values = np.empty((len(rows), self.width))
+        sparse = is_sparse(raw) if isinstance(self.kernel, Precomputed) else self.basis.is_sparse
+        raw = SparseRows(raw) if sparse else raw
+        alike = Rows(raw, 0, len(rows), as_dense=not sparse)
         for span in spans(len(rows), BLOCK_ROWS):
-            values[span] = self.values(self.scaling(alike.part(span).read()))
-        require_finite_kernel(values)
-        return values
+            values = self.values(points := self.scaling(alike.part(span).read()))
+            require_finite_kernel(values)
+            yield span, self.finish(points, values) if self.finish else values
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """The values for scaled rows."""
+        if isinstance(self.kernel, Precomputed):
+            return points @ self.weights - self.offset
         values = np.empty((len(points), self.width))
-        panel = max(512, _BASIS_BYTES // (8 * (self.basis.width + self.width)))
         for source, chosen in self.by_precision(points):
             rows = Rows.of(points[chosen])
             part = np.tile(-self.offset, (len(rows), 1))
-            for span in spans(len(self.basis), panel):
-                weights = self.weights[span].astype(source.dtype, copy=False)
-                multiply(source.tiles(rows, self.basis.part(span)), weights, part)
+            for span in self.panels:
+                weights = self.weights[span]
+                first = 0 if weights[:1, :1].all() else weights.any(axis=0).argmax()  # triangular?
+                weights = weights[:, first:].astype(source.dtype, copy=False)
+                multiply(source.tiles(rows, self.basis.part(span)), weights, part[:, first:])
             if len(part) == len(points):
                 return part
             values[chosen] = part
         return values
 
+    @property
+    def panels(self) -> list[slice]:
+        """The spans of the basis that are read and prepared at once."""
+        size = max(512, _BASIS_BYTES // (8 * (self.basis.width + self.width)))
+        return spans(len(self.basis), size)
+
     def by_precision(self, points: np.ndarray) -> list[tuple[TileSource, np.ndarray | slice]]:
         """The points that float32 serves and those that need float64, each with its tiles."""
         near = squared_norms(points) < self.float32_reach
-        groups = [("float32", near), ("float64", ~near)]
+        n_near = int(np.count_nonzero(near))
+        groups = [("float32", near, n_near), ("float64", ~near, len(near) - n_near)]
         return [
-            (TileSource(self.kernel, dtype, 1024), slice(None) if chosen.all() else chosen)
-            for dtype, chosen in groups
-            if chosen.any()
+            (TileSource(self.kernel, dtype, 1024), slice(None) if count == len(near) else chosen)
+            for dtype, chosen, count in groups
+            if count
         ]
 
-    def collect(self, rows: Rows, session: Session, dtype: type = np.float64) -> np.ndarray:
-        values: np.ndarray = np.empty((len(rows), self.width), dtype)
-        sizes = {"width": self.width, "work": len(self.basis)}
-        session.stream("Projecting", _apply, rows, (self, dtype), values.__setitem__, **sizes)
+    def collect(self, rows: Rows, session: Session, dtype: Any = np.float64) -> np.ndarray:
+        values = np.empty((len(rows), self.n_outputs), dtype)
+        self.stream(rows, values.__setitem__, session, dtype)
         return values
+
+    def stream(
+        self,
+        rows: Rows,
+        consume: Callable[[slice, np.ndarray], object],
+        session: Session,
+        dtype: Any = np.float64,
+    ) -> None:
+        session.stream("Projecting", _apply, rows, (self, dtype), consume, **self.sizes)
 
 
 def _apply(rows: Rows, expansion: Expansion, dtype: type) -> np.ndarray:

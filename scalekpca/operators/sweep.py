@@ -1,6 +1,7 @@
 """The centred kernel matrix of the training rows, applied one triangle of tiles at a time."""
 
 from collections.abc import Iterable
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ class CenteredKernel:
         self.n_sweeps = 0
         self.row_means = np.empty(0)
         self._size, self._dtype, self._executor = len(rows), source.dtype, executor
+        self._store = source.store
         self._panels = spans(len(rows), panel)
         self._pairs = triangle(len(self._panels))
         parts = [executor.share(rows.part(span)) for span in self._panels]
@@ -60,16 +62,27 @@ class CenteredKernel:
     def to_dense(self) -> np.ndarray:
         matrix = np.empty((self._size, self._size))
 
-        def place(index: int, tiles: list[Tile]) -> None:
+        def place(index: int, tiles: Iterable[Tile]) -> None:
             block = matrix[tuple(self._panels[panel] for panel in self._pairs[index])]
             mirror = matrix[tuple(self._panels[panel] for panel in self._pairs[index][::-1])]
             for rows, columns, tile in tiles:
                 block[rows, columns], mirror[columns, rows] = tile, tile.T
 
         label = self._next_sweep()
-        self._executor.each(label, _hold, self._origins, place)
-        self._set_row_means(matrix.mean(axis=1))
-        return center_block(matrix, self.row_means, self.row_means, self.row_means.mean())
+        if self._executor.in_process:  # each task places its own
+            tasks = list(enumerate(starmap(_tiles, self._origins)))
+            self._executor.gather(label, place, tasks)
+        else:
+            self._executor.each(label, _hold, self._origins, place)
+        self._set_row_means(means := matrix.mean(axis=1))
+        return center_block(matrix, means, means, means.mean())
+
+    def finish(self, vectors: np.ndarray) -> None:
+        """Complete the store, if there is one."""
+        if self._store:
+            if not self.n_sweeps:  # all came from checkpoints, but the store must be whole too
+                self(vectors[:, :1])
+            self._store.write_vector("row_means", self.row_means)
 
     def _next_sweep(self) -> str:
         if self._to_hold:
@@ -117,7 +130,7 @@ def _product(
     column_vectors: np.ndarray | None,
 ) -> list[np.ndarray]:
     """A pair of panels' share of K @ V: one part for a panel with itself, otherwise two."""
-    vectors = [row_vectors] if column_vectors is None else [row_vectors, column_vectors]
+    vectors = [v for v in (row_vectors, column_vectors) if v is not None]
     parts = [np.zeros(block.shape) for block in vectors]
     multiply(_tiles(origin, rows, columns), vectors[-1], parts[0], (vectors[0], parts[-1]))
     return parts

@@ -67,7 +67,8 @@ class _Rectangle:
         raw, scaling = self.columns.read(), self.columns.scaling
         self._right = {s.start: kernel.right(scaling(raw[s]), dtype) for s in self.column_spans}
         self._raw = raw if self.columns is self.rows else self.rows.read()
-        self._buffer = np.empty(min(size, len(self.rows)) * min(size, len(raw)), dtype)
+        area = min(size, len(self.rows)) * min(size, len(raw))
+        self._buffer = np.empty(area, dtype)
 
 
 def multiply(

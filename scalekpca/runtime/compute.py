@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
@@ -72,6 +73,13 @@ class Compute(Options):
         default="auto", description="'auto', 'float32' or 'float64'"
     )
     progress: bool | None = Field(default=None, description="true or false")
+
+    def with_jobs(self, n_jobs: int | None) -> "Compute":
+        """With scikit-learn's `n_jobs` as `n_workers`, unless that is set."""
+        if self.n_workers or not n_jobs or n_jobs == -1:
+            return self
+        n_workers = n_jobs if n_jobs > 0 else max(1, CPU_COUNT + 1 + n_jobs)
+        return self.model_copy(update={"n_workers": n_workers})
 
     @property
     def limit_bytes(self) -> int:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from scalekpca.data.rows import BLOCK_ROWS, Rows
-from scalekpca.runtime.planner import sample_bytes
+from scalekpca.runtime.exact_plan import sample_bytes
 from scalekpca.runtime.resources import Resources, entry_seconds
 
 

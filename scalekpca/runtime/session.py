@@ -47,6 +47,13 @@ class Session:
             remote_store=is_url(self.work_dir.named),
         )
 
+    @contextmanager
+    def apart(self) -> Iterator["Session"]:
+        """For a second fit, which must leave what the work folder holds of the first alone."""
+        with closing(WorkDir(None)) as work_dir:
+            compute = self.compute.model_copy(update={"kernel_storage": "auto"})
+            yield replace(self, compute=compute, work_dir=work_dir)
+
     def workers_see(self, folder: Path) -> bool:
         """Whether a file written here shows on every worker."""
         if self.executor.on_this_machine:
@@ -90,12 +97,14 @@ class Session:
         *,
         width: int = 0,
         work: int = 0,
+        least: int = 0,
     ) -> None:
         """One pass: `consume(span, function(part, *arguments))` for each span of rows, in order.
 
-        For each row, a task holds `width` numbers and computes `work` kernel values.
+        For each row, a task holds `width` numbers and computes `work` kernel values. It takes
+        at `least` that many rows.
         """
-        spans = rows.spans(self.resources().rows_per_task(rows, width, work))
+        spans = rows.spans(max(least, self.resources().rows_per_task(rows, width, work)))
         shared = [self.executor.share(argument) for argument in arguments]
         tasks = [(rows.part(span), *shared) for span in spans]
         self.executor.each(label, function, tasks, lambda i, result: consume(spans[i], result))
@@ -122,7 +131,12 @@ def _contents(parts: list[Rows]) -> list[bytes]:
 
 
 @contextmanager
-def open_session(compute: Compute, whole_process: bool = False) -> Iterator[Session]:
+def open_session(
+    compute: Compute, whole_process: bool = False, planning_only: bool = False
+) -> Iterator[Session]:
+    """With `planning_only`, no cluster is started or joined."""
+    if planning_only:
+        compute = compute.model_copy(update={"scheduler": "threads"})
     with ExitStack() as stack:
         work_dir = stack.enter_context(closing(WorkDir(compute.work_dir)))
         executor = stack.enter_context(closing(_start_executor(compute)))
@@ -133,9 +147,9 @@ def open_session(compute: Compute, whole_process: bool = False) -> Iterator[Sess
 
 
 def _start_executor(compute: Compute) -> Executor:
-    scheduler, n_workers = compute.scheduler or _active_client(), compute.n_workers or CPU_COUNT
+    scheduler = compute.scheduler or _active_client()
     if scheduler in (None, "threads"):
-        return Threads(n_workers, compute.progress)
+        return Threads(compute.n_workers or CPU_COUNT, compute.progress)
     from scalekpca.runtime.cluster import Cluster
 
     return Cluster(scheduler, compute)

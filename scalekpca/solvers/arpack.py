@@ -18,22 +18,24 @@ def solve_arpack(product: Product, start: Start, goal: Goal, capacity: int) -> E
     Lanczos follows one vector, so it can miss a copy of a repeated eigenvalue. The check starts
     from eigsh's vectors and `start`, which finds any such copy, and measures the residuals.
     """
-    found = _lanczos(product, start.vectors[:, : goal.count].sum(axis=1), goal)
+    first = start.vectors[:, : goal.count].sum(axis=1)
+    found = lanczos(lambda x: product(x[:, None])[:, 0], first, goal)
     checked = start._replace(vectors=np.hstack([found, start.vectors]))
     del found
     return solve_block(product, checked, replace(goal, max_iter=None), capacity)
 
 
-def _lanczos(product: Product, first: np.ndarray, goal: Goal) -> np.ndarray:
+def lanczos(product: Product, first: np.ndarray, goal: Goal, finest: float = 1e-10) -> np.ndarray:
+    """Eigenvectors from products with one vector at a time, or none if eigsh breaks down."""
     size = len(first)
     if size == 1:
         return np.empty((1, 0))
-    tol = max(goal.tol / 2, 1e-10)
+    tol = max(goal.tol / 2, finest)
     # eigsh's test is relative. On A / unit + I it also passes for eigenvalues lost in rounding.
-    unit = goal.noise / tol
+    unit = goal.noise / (2 * tol)
 
     def shifted(vector: np.ndarray) -> np.ndarray:
-        return product(vector.reshape(size, 1)).ravel() / unit + vector.ravel()
+        return product(vector) / unit + vector
 
     operator = LinearOperator((size, size), shifted, dtype=np.float64)
     restarts = goal.max_iter or _MAX_RESTARTS

@@ -3,6 +3,7 @@
 import numpy as np
 
 from scalekpca.errors import ConvergenceError
+from scalekpca.points import squared_norms
 from scalekpca.solvers.base import Eigenpairs, Goal, Product, Start
 from scalekpca.tiling import round_up, spans
 
@@ -21,7 +22,7 @@ def block_width(count: int) -> int:
 def solve_block(product: Product, start: Start, goal: Goal, capacity: int) -> Eigenpairs:
     """Iterate from `start` with a basis of at most `capacity` vectors: three blocks or more."""
     size, tracked = start.vectors.shape
-    basis = _Basis(size, min(capacity, size))
+    basis = Basis(size, min(capacity, size))
     directions, previous = start.vectors, np.empty((0, 0))
     first = start.sweeps or 1
     for sweep in range(first, max(first, goal.max_iter or _MAX_SWEEPS) + 1):
@@ -35,7 +36,7 @@ def solve_block(product: Product, start: Start, goal: Goal, capacity: int) -> Ei
         if goal.checkpoint:
             goal.checkpoint(basis.combine(leading), basis.multiplied(leading), sweep)
         residuals = basis.residuals(values, leading)
-        norms = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
+        norms = np.sqrt(squared_norms(residuals.T))
 
         blind = not start.covers and sweep < _BLIND_SWEEPS
         unsettled = norms > goal.noise if blind else _unsettled(values, norms, goal, start.covers)
@@ -45,7 +46,7 @@ def solve_block(product: Product, start: Start, goal: Goal, capacity: int) -> Ei
         if not grew:
             break
 
-        spare = slice(block_width(goal.count))
+        spare = slice(block_width(goal.count) if start.covers else None)
         unsettled[spare] |= (norms > goal.allowed(values))[spare]
         directions = residuals[:, unsettled]
         del residuals
@@ -77,7 +78,7 @@ def _unsettled(values: np.ndarray, norms: np.ndarray, goal: Goal, covers: bool) 
     return unsettled
 
 
-class _Basis:
+class Basis:
     """Orthonormal vectors V, their products A V, and the projection V' A V."""
 
     def __init__(self, size: int, capacity: int) -> None:
@@ -96,13 +97,17 @@ class _Basis:
         new = slice(self.used, self.used + block.shape[1])
         self._vectors[:, new], self._products[:, new] = block, products
         self.used = new.stop
-        self._projection[new, : new.stop] = self._products[:, new].T @ self._vectors[:, : new.stop]
+        known = self._vectors[:, : new.stop]
+        self._projection[new, : new.stop] = self._products[:, new].T @ known
         self._projection[: new.start, new] = self._projection[new, : new.start].T
         return True
 
     def ritz(self) -> tuple[np.ndarray, np.ndarray]:
         values, coefficients = np.linalg.eigh(self._projection[: self.used, : self.used])
         return values[::-1], coefficients[:, ::-1].copy()
+
+    def coordinates(self, vectors: np.ndarray) -> np.ndarray:
+        return self._vectors[:, : self.used].T @ vectors
 
     def combine(self, coefficients: np.ndarray) -> np.ndarray:
         return self._vectors[:, : self.used] @ coefficients
@@ -123,8 +128,8 @@ class _Basis:
         best = coefficients[:, : max(tracked, self.capacity // 2 - tracked)]
         step = _orthonormalize(np.pad(previous, ((0, self.used - len(previous)), (0, 0))), best)
         kept = np.hstack([best, step])
-        count = kept.shape[1]
-        for span in spans(len(self._vectors), 4096):
+        count, size = kept.shape[1], len(self._vectors)
+        for span in spans(size, max(4096, size // 16)):
             for matrix in (self._vectors, self._products):
                 matrix[span, :count] = matrix[span, : self.used] @ kept
         projection = self._projection[: self.used, : self.used]
@@ -135,7 +140,7 @@ class _Basis:
 
 def _orthonormalize(block: np.ndarray, against: np.ndarray) -> np.ndarray:
     """An orthonormal basis for the part of `block` outside the span of `against`."""
-    lengths = np.sqrt(np.einsum("ij,ij->j", block, block))
+    lengths = np.sqrt(squared_norms(block.T))
     block = block / np.where(lengths > 0, lengths, 1)
     # The first round drops what is dependent; the second restores the digits that cost.
     for smallest in (1e-22, 0.1):

@@ -1,9 +1,18 @@
 """All or the top eigenpairs of a matrix held in memory."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 import scipy.linalg
+from scipy.linalg.blas import dsymv
 
-from scalekpca.solvers.base import Eigenpairs
+from scalekpca.errors import ConvergenceError
+from scalekpca.solvers.arpack import lanczos
+from scalekpca.solvers.base import Eigenpairs, Goal
+
+_LANCZOS_FROM = 250  # rows, and 20 for each eigenpair
+_RESTARTS = 20  # after which LAPACK would have been sooner
 
 
 def top_eigenpairs(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -17,8 +26,35 @@ def top_eigenpairs(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarr
     return values[::-1][:count], vectors[:, ::-1][:, :count].copy()
 
 
-def solve_dense(matrix: np.ndarray, count: int) -> Eigenpairs:
-    values, vectors = top_eigenpairs(matrix, count)
+def solve_dense(matrix: np.ndarray, goal: Goal) -> Eigenpairs:
+    if len(matrix) >= max(_LANCZOS_FROM, 20 * goal.count):
+        with suppress(ConvergenceError):
+            if pairs := _by_lanczos(matrix, replace(goal, max_iter=_RESTARTS)):
+                return pairs
+    values, vectors = top_eigenpairs(matrix, goal.count)
     residuals = matrix @ vectors
     residuals -= vectors * values
     return Eigenpairs(values, vectors, np.linalg.norm(residuals, axis=0))
+
+
+def _by_lanczos(matrix: np.ndarray, goal: Goal) -> Eigenpairs | None:
+    """None unless the pairs are accurate, and no larger one was missed, as a tied one can be."""
+    starts = np.random.default_rng(0).standard_normal((2, len(matrix)))
+    vectors = lanczos(lambda x: dsymv(1.0, matrix.T, x), starts[0], goal, finest=2e-15)[:, ::-1]
+    if vectors.shape[1] < goal.count:
+        return None
+    products = np.array([dsymv(1.0, matrix.T, x) for x in vectors.T]).T
+    values = np.einsum("ij,ij->j", vectors, products)
+    residuals = np.linalg.norm(products - vectors * values, axis=0)
+    order = np.argsort(-values, kind="stable")
+    if (residuals > goal.allowed(values)).any():
+        return None
+
+    def deflated(x: np.ndarray) -> np.ndarray:
+        return dsymv(1.0, matrix.T, x) - products @ (x @ vectors)
+
+    last = values.min()
+    for following in lanczos(deflated, starts[1], replace(goal, count=1, tol=0.002)).T:
+        if following @ deflated(following) < last + goal.allowed(last):
+            return Eigenpairs(values[order], vectors[:, order], residuals[order])
+    return None

@@ -12,7 +12,10 @@ from tests.reference import blobs
 def test_small_blocks_fill_larger_zarr_chunks_exactly(tmp_path, monkeypatch):
     monkeypatch.setattr(codecs, "CHUNK_BYTES", 20 * 4 * 8)
     scores = blobs(95)
-    with writers.embedding_writer(tmp_path / "e", "zarr", Dataset(Rows.of(scores), 95), 4) as write:
+    columns = list(map(writers.Column, "abcd"))
+    with writers.embedding_writer(
+        tmp_path / "e", "zarr", Dataset(Rows.of(scores), 95), columns
+    ) as write:
         for block in np.split(scores, 19):
             write(block)
     stored = zarr.open_array(tmp_path / "e", mode="r")

@@ -147,8 +147,8 @@ def test_the_wrong_number_of_columns_is_refused():
     ("settings", "message"),
     [
         ({"kernel": "rfb"}, "kernel must be .* Did you mean 'rbf'"),
-        ({"gamma": -1}, "gamma must be a positive number"),
-        ({"gamma": np.nan}, "gamma must be a positive number"),
+        ({"gamma": -1}, "gamma must be a number, at least 0"),
+        ({"gamma": np.nan}, "gamma must be a number, at least 0"),
         ({"n_components": 0}, "n_components must be"),
         ({"compute": {}}, "compute must be a scalekpca.Compute"),
     ],

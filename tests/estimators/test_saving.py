@@ -32,6 +32,7 @@ def saved(tmp_path):
     ("rows", "settings"),
     [
         (X, {}),
+        (X, {"eigen_solver": "dense"}),
         (X, {"kernel": "rbf", "gamma": "median", "standardize": True}),
         (X, {"kernel": "rbf", "gamma": 1e-6}),
         ((X * 10).astype(np.uint8), {"kernel": "poly", "degree": 2}),
@@ -44,6 +45,7 @@ def saved(tmp_path):
     ],
 )
 @pytest.mark.parametrize("limit", [None, "40kB"])
+@pytest.mark.filterwarnings("ignore:gamma=1e-06 is so small")
 def test_a_loaded_model_is_the_saved_one(tmp_path, rows, settings, limit):
     model = KernelPCA(3, **settings).fit(rows)
     model.save(tmp_path / "m")
@@ -52,7 +54,7 @@ def test_a_loaded_model_is_the_saved_one(tmp_path, rows, settings, limit):
     for name in ("eigenvalues_", "explained_variance_ratio_", "eigenvalue_error_", "gamma_"):
         assert_array_equal(getattr(loaded, name), getattr(model, name))
     np.testing.assert_equal(loaded.get_params(), model.get_params())
-    if model.method_ == "exact":
+    if model.n_passes_ and model.method_ == "exact":  # others hold no training rows
         assert_allclose(loaded.eigenvectors_, model.eigenvectors_)
     loaded.save(tmp_path / "m", overwrite=True)
     assert_array_equal(load(tmp_path / "m").transform(rows[:5]), model.transform(rows[:5]))
@@ -121,7 +123,7 @@ def test_damage_to_any_file_is_noticed(saved, damage):
     ("old", "new", "message"),
     [
         ('"gamma": 0.25', '"gamma": 0.26', "damaged"),
-        ('"version": 1', '"version": 2', "newer scalekpca"),
+        ('"version": 2', '"version": 3', "newer scalekpca"),
     ],
 )
 def test_a_changed_or_newer_label_is_refused(saved, old, new, message):

@@ -4,14 +4,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from scalekpca.kernels import RBF, Cosine, Linear, Polynomial, Sigmoid
-from scalekpca.kernels.exp2 import exp2_minus
+from scalekpca.kernels import (
+    RBF,
+    Cosine,
+    Exponential,
+    Laplacian,
+    Linear,
+    Logistic,
+    Polynomial,
+    Sigmoid,
+)
+from scalekpca.kernels.exp2 import exp2_minus, tanh
+from scalekpca.points import SparseRows
 from tests.reference import blobs, kernel_matrix
 
 KERNELS = [
     (Linear(), {"kernel": "linear"}),
     (Cosine(), {"kernel": "cosine"}),
     (RBF(0.3), {"kernel": "rbf", "gamma": 0.3}),
+    (Exponential(0.3), {"kernel": "exponential", "gamma": 0.3}),
+    (Laplacian(0.3), {"kernel": "laplacian", "gamma": 0.3}),
+    (Logistic(0.3, -1), {"kernel": "logistic", "gamma": 0.3, "coef0": -1}),
     (Sigmoid(0.3, -1), {"kernel": "sigmoid", "gamma": 0.3, "coef0": -1}),
     *[
         (
@@ -32,6 +45,21 @@ def test_tiles_and_diagonals_follow_the_formula(kernel, settings):
     assert_allclose(kernel.diagonal(A), kernel_matrix(A, A, **settings).diagonal(), atol=1e-12)
 
 
+@pytest.mark.parametrize(("kernel", "settings"), KERNELS[:8])
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 150), st.integers(0, 99))
+def test_any_shape_dense_or_sparse(kernel, settings, height, width, d, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(height + width, d)) * (
+        rng.random((height + width, d)) < 1 / np.arange(1, d + 1)
+    )
+    X[-1] = X[0]
+    A, B = X[:height], X[height:]
+    expected = kernel_matrix(A, B, **settings)
+    assert_allclose(kernel.tile(A, B), expected, atol=1e-12)
+    assert_allclose(kernel.tile(SparseRows(A), SparseRows(B)), expected, atol=1e-12)
+    assert_allclose(kernel.tile(SparseRows(A), SparseRows(B), "float32"), expected, 1e-5, 2e-5)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @given(st.floats(-12, 1.7))
 def test_exp2_keeps_every_digit(dtype, exponent):
@@ -44,8 +72,19 @@ def test_exp2_keeps_every_digit(dtype, exponent):
         assert_allclose(values, expected, rtol=2 * slack * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("kind", [RBF, Exponential])
 @given(st.floats(3, 12))
-def test_rbf_resolves_neighbours_far_from_the_origin(exponent):
+def test_neighbours_far_from_the_origin_are_resolved(kind, exponent):
     X = blobs(30)
     X[:10] += 10**exponent
-    assert_allclose(RBF(0.1).tile(X, X), kernel_matrix(X, X, gamma=0.1), atol=1e-12)
+    assert_allclose(
+        kind(0.1).tile(X, X), kernel_matrix(X, X, kind.__name__.lower(), 0.1), atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@given(st.floats(-12, 3))
+def test_tanh_keeps_every_digit(dtype, exponent):
+    t = (10**exponent * np.linspace(-1, 1, 33)).astype(dtype)
+    tanh(values := t.copy())
+    assert_allclose(values, np.tanh(t.astype(np.longdouble)), rtol=4 * np.finfo(dtype).eps)

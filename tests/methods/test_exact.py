@@ -65,8 +65,9 @@ def test_clusters_are_started_or_joined(scheduler, client):
     reference().assert_solved_by(model, 1e-4)
 
 
-def test_the_default_takes_few_sweeps_and_repeats_exactly():
-    first, second = (KernelPCA(10, **RBF).fit(X) for _ in range(2))
+def test_a_warm_start_takes_few_sweeps_and_repeats_exactly():
+    compute = Compute(kernel_storage="recompute")  # so few held tiles would not be worth one
+    first, second = (KernelPCA(10, compute=compute, **RBF).fit(X) for _ in range(2))
     assert first.n_passes_ <= 4
     assert_array_equal(first.eigenvectors_, second.eigenvectors_)
 
@@ -77,7 +78,7 @@ def test_too_few_sweeps_is_an_error():
 
 
 def test_a_tol_beyond_float64_is_said():
-    with pytest.warns(ScaleKPCAWarning, match="float64 cannot resolve"):
+    with pytest.warns(ScaleKPCAWarning, match="even in float64"):
         KernelPCA(2, tol=1e-20, **RBF).fit(X[:400])
 
 

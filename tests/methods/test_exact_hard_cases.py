@@ -1,5 +1,4 @@
 import warnings
-from contextlib import nullcontext
 
 import dask.array as da
 import numpy as np
@@ -8,29 +7,16 @@ from numpy.testing import assert_allclose
 
 from scalekpca import Compute, KernelPCA
 from scalekpca.errors import InputError, ScaleKPCAWarning
-from tests.hard_cases import CASES, RBF, TWO_CLUSTERS, B, C, L, two_small_clusters
+from tests.hard_cases import CASES, RBF, TWO_CLUSTERS, B, C, L, check_exact, two_small_clusters
 from tests.reference import Reference
 
 SOLVERS = ["dense", "block", "randomized", "arpack"]
 
 
-def check(case, repeats, order=np.s_[:], **options):
-    X = np.repeat(case.X, repeats, axis=0)[order]
-    model = KernelPCA(len(case.values), **case.settings, **options)
-    with pytest.warns(ScaleKPCAWarning, match=case.warning) if case.warning else nullcontext():
-        scores = model.fit_transform(X)
-    expected = repeats * np.array(case.values)
-    assert_allclose(model.eigenvalues_, expected, rtol=2e-6)
-    assert_allclose((scores**2).sum(axis=0), expected, rtol=2e-6)
-    errors = np.linalg.norm(model.transform(X) - scores, axis=0)
-    assert (errors <= (1e-4 if len(X) > 2000 else 1e-9) * np.sqrt(expected)).all()
-    assert not model.transform(case.X[:3] + 1)[:, expected == 0].any()
-
-
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("name", CASES)
 def test_small(name, solver):
-    check(CASES[name], 1, eigen_solver=solver)
+    check_exact(CASES[name], 1, eigen_solver=solver)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +31,7 @@ def test_tiled(name, solver, storage, shuffled):
     if name == "huge gamma":  # whether repeats make it "too large" is a matter of degree
         warnings.simplefilter("ignore", ScaleKPCAWarning)
         case = case._replace(warning=None)
-    check(case, repeats, order, eigen_solver=solver, compute=Compute(kernel_storage=storage))
+    check_exact(case, repeats, order, eigen_solver=solver, compute=Compute(kernel_storage=storage))
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -58,13 +44,16 @@ def test_two_small_clusters_are_found_for_any_seed_and_order(seed):
     assert model.n_passes_ <= 3
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_loose_cluster_in_a_slowly_decaying_spectrum_is_found(seed):
+@pytest.mark.parametrize("storage", ["recompute", "memory"])  # from a warm start, and a random one
+@pytest.mark.parametrize("seed", range(3))
+def test_a_loose_cluster_in_a_slowly_decaying_spectrum_is_found(seed, storage):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(2200, 12))
     X[:120] = 60 + 1.15 * X[:120]
     settings = {"kernel": "rbf", "gamma": 0.06}
-    model = KernelPCA(13, random_state=seed, **settings).fit(X)
+    model = KernelPCA(
+        13, random_state=seed, compute=Compute(kernel_storage=storage), **settings
+    ).fit(X)
     Reference(X, **settings).assert_solved_by(model, 1e-4)
 
 
@@ -72,10 +61,10 @@ def test_a_loose_cluster_in_a_slowly_decaying_spectrum_is_found(seed):
 def test_forcing_float32_is_right_or_refused(name):
     case, compute = CASES[name], Compute(precision="float32")
     if name == "tiny gamma":
-        check(case, 6, compute=compute)
+        check_exact(case, 6, compute=compute)
     else:
         with pytest.raises(InputError, match=r"float32 cannot meet.*'auto'"):
-            check(case, 6, compute=compute)
+            check_exact(case, 6, compute=compute)
 
 
 def test_no_fifth_component_is_invented():
@@ -119,3 +108,11 @@ def test_median_gamma_ignores_duplicates():
 def test_a_constant_column_is_not_blown_up_by_standardizing():
     model = KernelPCA(2, standardize=True, **RBF).fit(np.c_[B, np.full(400, 0.1)])
     assert_allclose(model.transform([[*B[0], 0.1001]]), model.transform([[*B[0], 0.1]]), atol=1e-8)
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.filterwarnings("ignore:gamma=.* is too large")
+def test_in_memory_by_lanczos(name):
+    case = CASES[name]
+    too_large = "large" in (case.warning or "")  # with repeats, that is a matter of degree
+    check_exact(case._replace(warning=None) if too_large else case, 700 // len(case.X))

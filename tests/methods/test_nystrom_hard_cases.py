@@ -1,34 +1,17 @@
-import warnings
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from scalekpca import KernelPCA
-from scalekpca.errors import InputError, ScaleKPCAWarning
-from tests.hard_cases import CASES, TWO_CLUSTERS, C, L, two_small_clusters
+from scalekpca.errors import ScaleKPCAWarning
+from tests.hard_cases import CASES, TWO_CLUSTERS, C, L, check_nystrom, two_small_clusters
 from tests.reference import Reference
 
 
 @pytest.mark.parametrize("size", [1, 30_000])
 @pytest.mark.parametrize("name", CASES)
 def test_right_or_refused(name, size):
-    case = CASES[name]
-    repeats = -(-size // len(case.X))
-    X, model = (
-        np.repeat(case.X, repeats, axis=0),
-        KernelPCA(len(case.values), method="nystrom", **case.settings),
-    )
-    if case.warning:
-        warnings.simplefilter("ignore", ScaleKPCAWarning)
-    if case.warning == "indefinite":
-        with pytest.raises(InputError, match=r"indefinite.*'exact'"):
-            model.fit(X)
-        return
-    scores, expected = model.fit_transform(X), repeats * np.array(case.values)
-    assert_allclose(model.eigenvalues_, expected, rtol=0.02)
-    assert_allclose((scores**2).sum(axis=0), model.eigenvalues_, rtol=1e-4)
-    assert not model.transform(case.X[:3] + 1)[:, expected == 0].any()
+    check_nystrom(CASES[name], size)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -24,6 +24,11 @@ class Attempt:
     sketch: Sketch
     outliers: Outliers
     scores: np.ndarray | None  # of the training rows, if they came at no cost
+    spanned: float  # the variance within the landmarks' span, roughly
+
+    def first(self, count: int) -> "Attempt":
+        scores = None if self.scores is None else self.scores[:, :count].copy()
+        return replace(self, model=self.model.first(count), scores=scores)
 
     @property
     def error(self) -> float:
@@ -56,7 +61,7 @@ def attempt(
 
     space = _subspace(problem, picture, plan, rng)
     expansion = picture.expansion(problem, picture.axes[:, : space.rank], 0.0)
-    expansion = expansion.beside(picture.likeness(problem))
+    expansion = expansion.beside(replace(picture.likeness(problem), offset=np.zeros(1)))
     held_out = expansion.values(picture.held_out.points)
     if _float32_suffices(expansion, picture, held_out, space.smallest, settings, session):
         expansion = replace(expansion, float32_reach=reach)
@@ -106,9 +111,11 @@ def attempt(
             "n_landmarks": picture.features.rank,
         },
         notes=(),
+        center=picture.likeness(problem, picture.axes[:, : space.rank] @ mean),
     )
     scores = None if kept is None else kept @ rotation - mean @ rotation
-    return Attempt(model, picture, totals.outliers, scores)
+    spanned = values.sum() + picture.variances[space.rank :].sum()
+    return Attempt(model, picture, totals.outliers, scores, spanned)
 
 
 def _subspace(
@@ -152,8 +159,9 @@ def _float32_suffices(
     if asked == "float64" or (asked == "auto" and weights.sum() <= 2000):
         return False
     every = slice(None, None, max(1, len(points) // 1000))
-    rough = replace(expansion, float32_reach=np.inf).values(points[every])
-    squared_errors = every.step * weights[every] @ (rough - true[every]) ** 2
+    rough = replace(expansion, float32_reach=np.inf)
+    errors = rough.values(points[every]) - true[every]
+    squared_errors = every.step * weights[every] @ errors**2
     # A coordinate's error moves its own eigenvalue, and the probes' sums move all of them.
     scales = np.maximum(picture.variances[: expansion.width - 1], smallest)
     in_scores = np.sqrt((squared_errors[1:] / scales).max(initial=0))

@@ -7,17 +7,18 @@ import numpy as np
 
 from scalekpca.data.rows import Rows
 from scalekpca.errors import ConvergenceError, InputError
-from scalekpca.methods.model import Model, leading_entries
+from scalekpca.methods.model import Model
 from scalekpca.methods.nystrom.attempt import Attempt, attempt
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.settings import Settings
-from scalekpca.operators.expansion import Expansion
+from scalekpca.methods.share import count_holding, grown_count, likely_count, sampled_kernel
+from scalekpca.methods.signs import oriented
 from scalekpca.runtime.nystrom_plan import NystromPlan
 from scalekpca.runtime.session import Session
 
 _MOST_LANDMARKS = 4000  # that "auto" grows to, unless many components need more
+_MOST_FOR_A_SHARE = 800  # components. Past this the cost runs away without having been asked for.
 _WORST_ROWS = 10
-_KEPT_BYTES = 40e6
 
 
 class OutOfReach(ConvergenceError):
@@ -28,9 +29,9 @@ class OutOfReach(ConvergenceError):
         self.reached = reached
 
 
-def first_plan(rows: Rows, settings: Settings, session: Session) -> NystromPlan:
+def first_plan(rows: Rows, settings: Settings, session: Session, count: int = 0) -> NystromPlan:
     fixed, resources = settings.fixed_landmarks, session.resources()
-    count = min(settings.n_components or fixed or 0, len(rows))
+    count = count or settings.first_count(_most_components(len(rows), settings))
     usual = 270 + 12 * count + min(rows.width, 300)  # more features take more landmarks
     plan = NystromPlan(rows, count, fixed or usual)
     if isinstance(settings.landmarks, str):
@@ -47,6 +48,11 @@ def first_plan(rows: Rows, settings: Settings, session: Session) -> NystromPlan:
     return plan
 
 
+def _most_components(n_rows: int, settings: Settings) -> int:
+    by_landmarks = settings.fixed_landmarks and not isinstance(settings.n_components, int)
+    return min(n_rows, settings.fixed_landmarks or 0) if by_landmarks else n_rows
+
+
 def fit_nystrom(
     problem: Problem,
     settings: Settings,
@@ -56,17 +62,35 @@ def fit_nystrom(
     session: Session,
 ) -> Model:
     n_rows, target, resources = len(problem.rows), settings.approx_tol, session.resources()
-    # Where the exact method can take over, stop before more landmarks would cost more than it.
-    most = min(_MOST_LANDMARKS, n_rows // 64) if may_go_exact else _MOST_LANDMARKS
-    affordable = min(max(most, 2 * plan.landmarks), n_rows)
-    most = replace(plan, landmarks=affordable).largest_within(resources).landmarks
+    share, most_components = settings.share, _most_components(n_rows, settings)
+    if share:
+        count = likely_count(share, sampled_kernel(problem), most_components)
+        plan = _plan_for(count, problem.rows, settings, session)
 
     history: list[tuple[int, float]] = []
+    n_attempts = 0
     while True:
-        latest = attempt(problem, settings, plan, rng, session)
+        latest, n_attempts = attempt(problem, settings, plan, rng, session), n_attempts + 1
+        values, total = latest.model.eigenvalues, latest.model.total_variance or 0
+        if share and settings.fixed_landmarks and share * total > latest.spanned * (1 + 1e-9):
+            raise ConvergenceError(
+                f"{plan.landmarks:,} landmarks hold only {latest.spanned / total:.1%} of the "
+                f"variance, and n_components asks for {share:.1%}. Leave the landmarks to 'auto'."
+            )
+        if share and not (count := count_holding(share, values, total) or 0):
+            if plan.count < most_components:
+                count = grown_count(share, values, total, most_components)
+                plan, history = _plan_for(count, problem.rows, settings, session), []
+                continue
+        elif share:
+            latest = latest.first(count)
         history.append((plan.landmarks, latest.error))
         if settings.fixed_landmarks or latest.error <= target:
             break
+        # Where the exact method can take over, stop before more landmarks would cost more than it.
+        most = min(_MOST_LANDMARKS, n_rows // 64) if may_go_exact else _MOST_LANDMARKS
+        affordable = min(max(most, 2 * history[0][0]), n_rows)
+        most = replace(plan, landmarks=affordable).largest_within(resources).landmarks
         if not (landmarks := _grown(history, target, most)):
             raise _out_of_reach(plan.landmarks, latest.error, settings, most < affordable)
         plan = replace(plan, landmarks=landmarks)
@@ -79,7 +103,16 @@ def fit_nystrom(
             f"With {plan.landmarks:,} landmarks the eigenvalues' estimated error is "
             f"{latest.error:.2g}, above approx_tol={target:g}. Leave the landmarks to 'auto'.",
         )
-    return replace(model, n_passes=len(history) + model.n_passes, notes=notes)
+    return replace(model, n_passes=n_attempts + model.n_passes, notes=notes)
+
+
+def _plan_for(count: int, rows: Rows, settings: Settings, session: Session) -> NystromPlan:
+    if count > _MOST_FOR_A_SHARE:
+        raise OutOfReach(
+            f"{settings.share:.1%} of the variance takes more than {_MOST_FOR_A_SHARE} components.",
+            "Ask for a smaller share or a number of components, or lower gamma.",
+        )
+    return first_plan(rows, settings, session, count)
 
 
 def _grown(history: list[tuple[int, float]], target: float, most: int) -> int | None:
@@ -112,45 +145,11 @@ def _out_of_reach(landmarks: int, error: float, settings: Settings, short: bool)
 
 def _finished(latest: Attempt, rows: Rows, session: Session) -> Model:
     """Fix the signs, which takes every row's scores, and find the rows explained worst."""
-    model, scores, expansion = latest.model, latest.scores, latest.model.expansion
-    slack = np.full(expansion.width, 1e-5 if expansion.float32_reach else 1e-9)
-    n_passes = int(scores is None)
-    room = session.resources().memory / 4
-    if not rows.in_memory:  # keeping scores saves a pass, but memory must not grow with the rows
-        room = min(room, _KEPT_BYTES)
-    if scores is None and 8 * len(rows) * expansion.width < room:
-        scores = expansion.collect(rows, session)
-    if scores is None:
-        leaders: list[np.ndarray] = []
-        session.stream(
-            "Orienting",
-            _leading_scores,
-            rows,
-            (expansion, slack),
-            lambda _, part: leaders.append(part),
-            work=len(expansion.basis),
-        )
-    signs = np.where(
-        leading_entries(np.array(leaders) if scores is None else scores, slack) < 0, -1, 1
-    )
-    if scores is not None:
-        scores *= signs / np.sqrt(np.where(model.eigenvalues > 0, model.eigenvalues, np.inf))
-
     unexplained = latest.sketch.features.unexplained(latest.outliers.points)
     worst = np.argsort(-unexplained, kind="stable")[: min(_WORST_ROWS, (unexplained > 0).sum())]
+    indices, distances = latest.outliers.indices[worst].tolist(), unexplained[worst].tolist()
     return replace(
-        model,
-        expansion=replace(
-            expansion, weights=expansion.weights * signs, offset=expansion.offset * signs
-        ),
-        eigenvectors=scores,
-        n_passes=n_passes,
-        worst_rows=dict(
-            zip(latest.outliers.indices[worst].tolist(), unexplained[worst].tolist(), strict=True)
-        ),
+        oriented(latest.model, rows, session, latest.scores),
+        n_passes=int(latest.scores is None),
+        worst_rows=dict(zip(indices, distances, strict=True)),
     )
-
-
-def _leading_scores(rows: Rows, expansion: Expansion, slack: np.ndarray) -> np.ndarray:
-    leaders = [leading_entries(expansion.values(points), slack) for _, points in rows.blocks()]
-    return leading_entries(np.array(leaders), slack)

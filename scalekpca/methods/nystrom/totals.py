@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scalekpca.centering import column_sums
 from scalekpca.data.rows import Rows
 from scalekpca.operators.expansion import Expansion
 from scalekpca.operators.tiles import multiply
@@ -85,7 +86,7 @@ def _sum_part(
         values = expansion.values(points)
         own = expansion.kernel.diagonal(points)
         distances = own - 2 * values[:, 0] - squared_norms(values[:, 1:])  # less a constant
-        indices = np.arange(span.start, span.stop) + rows.start
+        indices = np.arange(rows.start + span.start, rows.start + span.stop)
 
         probed = np.zeros((len(probes), 1 + checked))
         for source, chosen in expansion.by_precision(points):
@@ -94,8 +95,8 @@ def _sum_part(
             multiply(source.tiles(Rows.of(probes), Rows.of(points[chosen])), vectors, probed)
 
         outliers = Outliers(distances, indices, points).farthest()
-        sums = np.ones(len(values)) @ values
-        totals.append(Totals(sums, values.T @ values, own.sum(), probed, outliers))
+        sums, products = column_sums(values), values.T @ values
+        totals.append(Totals(sums, products, float(own.sum()), probed, outliers))
         if len(totals) > 1:
             totals[0].add(totals.pop())
         if keep:

@@ -1,0 +1,122 @@
+"""What the estimators share: how they run, check new rows, warn and save."""
+
+import sys
+import warnings
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+
+from scalekpca.data.columns import find_column, listed
+from scalekpca.data.rows import Rows
+from scalekpca.errors import InputError, ScaleKPCAWarning, SettingError
+from scalekpca.estimators.inputs import as_rows, column_names, described, is_lazy, lazy_values
+from scalekpca.kernels import Kernel
+from scalekpca.methods.saved import Saved
+from scalekpca.operators.expansion import Expansion
+from scalekpca.runtime.compute import Compute
+from scalekpca.runtime.session import Session, open_session
+from scalekpca.storage.labels import read_label
+from scalekpca.storage.model_store import FORMAT
+from scalekpca.storage.paths import as_path
+from scalekpca.storage.results import staged
+
+_LIBRARIES = ("scalekpca.", "sklearn.")
+
+
+class Estimator(BaseEstimator):
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write the model as a Zarr group, for `scalekpca.load` and `scalekpca transform`."""
+        check_is_fitted(self)
+        path = as_path(path)
+        ours = {path.name} if read_label(path, FORMAT) else set()
+        if ours and not overwrite:
+            raise InputError(f"{path} already holds a model. Pass overwrite=True to replace it.")
+        with staged(path.parent, ours, overwrite) as staging:
+            self._saved.write(staging.claim(path.name))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _adopt(self, saved: Saved, by_name: bool) -> None:
+        """With `by_name`, a frame's columns are picked by name, and need not come in order."""
+        self._saved, self._model, self._by_name = saved, saved.model, by_name
+        self.__dict__.pop("feature_names_in_", None)
+        if saved.layout.has_names and saved.layout.columns:
+            self.feature_names_in_ = np.array(saved.layout.columns, dtype=object)
+        self.n_features_in_ = saved.model.expansion.n_features
+
+    def _as_rows(self, X: Any) -> Rows:
+        return as_rows(X, self._room())
+
+    def _training(self, X: Any) -> Rows:
+        """The rows to fit, once any frames among the settings are seen to have their columns."""
+        kernel, wanted = self.kernel, column_names(X)
+        for points in (self.landmarks, *(kernel.walk() if isinstance(kernel, Kernel) else ())):
+            if wanted and (given := column_names(points)) and given != wanted:
+                raise InputError(
+                    f"The landmarks or anchors have the columns {listed(given)}, but X has "
+                    f"{listed(wanted)}. Give the same, in the same order."
+                )
+        return self._as_rows(X)
+
+    def _new_rows(self, X: Any) -> Rows:
+        check_is_fitted(self)
+        wanted, given = self._saved.layout.columns, column_names(X)
+        if self._by_name and wanted and given and self._saved.layout.has_names:
+            X = X[[given[find_column(name, given, "the model", "X")] for name in wanted]]
+        elif not self._by_name and (wanted or given):
+            validate_data(self, described(X), reset=False, skip_check_array=True)
+        rows = self._as_rows(X)
+        self._model.require_same_features(rows, type(self).__name__)
+        return rows
+
+    def _evaluate(self, expansion: Expansion, X: Any) -> Any:
+        return self._values(expansion, self._new_rows(X), is_lazy(X))
+
+    def _values(self, expansion: Expansion, rows: Rows, lazily: bool, dtype: Any = float) -> Any:
+        with self._session(lazily) as session:
+            if lazily:
+                return lazy_values(expansion, rows, session).astype(dtype)
+            session.reach(expansion.basis)
+            return expansion.collect(rows, session, dtype)
+
+    def _compute(self) -> Compute:
+        return checked_compute(self.compute)
+
+    def _room(self) -> float:
+        """The memory that a copy of some rows may take."""
+        return self._compute().limit_bytes / 8
+
+    def _session(self, lazily: bool = False) -> AbstractContextManager[Session]:
+        compute = self._compute()
+        if lazily:  # it runs wherever it is computed, so no cluster is started for it
+            return open_session(compute, planning_only=True)
+        return open_session(compute)
+
+
+def checked_compute(compute: Any) -> Compute:
+    if not isinstance(compute, Compute | None):
+        raise SettingError(("compute",), f"must be a scalekpca.Compute, not {compute!r}.")
+    return compute or Compute()
+
+
+def seed(random_state: Any) -> Any:
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return check_random_state(random_state).randint(2**31)
+    return random_state
+
+
+def warn(notes: Iterable[str]) -> None:
+    """At the first frame outside this package and scikit-learn."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
+        level, frame = level + 1, frame.f_back
+    for note in notes:
+        warnings.warn(note, ScaleKPCAWarning, stacklevel=level)

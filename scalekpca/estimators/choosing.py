@@ -1,0 +1,110 @@
+"""Help with choosing a kernel: `tune` and `check_kernel`."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scalekpca.data.rows import Rows, is_dask
+from scalekpca.errors import InputError
+from scalekpca.estimators.base import checked_compute, seed, warn
+from scalekpca.estimators.inputs import as_labels, as_rows
+from scalekpca.kernels import Precomputed
+from scalekpca.methods import tuning
+from scalekpca.methods.fit import in_blocks
+from scalekpca.methods.problem import pose
+from scalekpca.methods.sampling import take
+from scalekpca.methods.settings import Settings
+from scalekpca.operators.sweep import require_finite_kernel
+from scalekpca.points import is_sparse
+from scalekpca.runtime.compute import Compute
+from scalekpca.runtime.session import open_session
+
+
+def tune(
+    X: Any,
+    y: Any = None,
+    *,
+    n_components: float = 2,
+    standardize: bool = False,
+    degree: float = 3,
+    coef0: float = 1,
+    random_state: Any = 0,
+    compute: Compute | None = None,
+    **sweep: Any,
+) -> tuning.Tuned:
+    """Compare kernels and widths on a sample of the rows.
+
+    With labels, the score is the cross-validated accuracy (or R² for a quantity) of a linear model
+    of the components. Without, it is the error left after denoising held-out rows.
+
+    Parameters
+    ----------
+    kernels : list, default ["rbf", "laplacian", "poly", "linear"]
+    widths : list of float, default 1/8 to 64
+        Multiples of the gamma that the median rule gives.
+    sample_size, folds : int, default 1000 and 3
+    noise : float, default 0.5
+        Without labels: the noise's deviation, as a share of the rows' own.
+
+    Returns
+    -------
+    The `table` of candidates, the `best` one, and `best_params` for `KernelPCA(**best_params)`.
+    """
+    compute, options = checked_compute(compute), tuning.Tuning(**sweep)
+    shared: dict[str, Any] = {"n_components": n_components, "degree": degree, "coef0": coef0}
+    settings = Settings(standardize=standardize, random_state=seed(random_state), **shared)
+    rows = as_rows(X, compute.limit_bytes / 8)
+    labels_at = None if y is None else partial(_at, as_labels(y, len(rows)))
+    with open_session(compute) as session:
+        tuned = tuning.tune(rows, labels_at, settings, options, session)
+    warn(tuned.notes)
+    return tuned
+
+
+def _at(labels: Any, indices: np.ndarray) -> np.ndarray:
+    return labels[indices].compute() if is_dask(labels) else labels[indices]
+
+
+class KernelCheck(NamedTuple):
+    symmetric: bool
+    positive_semidefinite: bool
+    asymmetry: float  # the largest |K - K.T| over the largest |K|
+    smallest_eigenvalue: float
+    negative_mass: float  # the negative eigenvalues' share of all eigenvalues' sizes
+    n_rows: int
+
+
+def check_kernel(kernel: Any, X: Any, *, sample_size: int = 500, **settings: Any) -> KernelCheck:
+    """Whether a kernel is symmetric and positive semi-definite on a random sample of the rows.
+
+    `kernel` and `settings`, such as gamma or standardize, are as KernelPCA takes them. A sample
+    can show that a kernel is indefinite, but never that it is not.
+    """
+    if not isinstance(sample_size, int) or not 2 <= sample_size <= 10_000:
+        raise InputError(f"sample_size must be from 2 to 10,000 rows, not {sample_size!r}.")
+    chosen, compute = Settings(kernel=kernel, **settings), Compute(scheduler="threads")
+    rows = in_blocks(as_rows(X, compute.limit_bytes / 8), chosen)
+    rng = np.random.default_rng(chosen.random_state)
+    indices = np.sort(rng.choice(len(rows), min(len(rows), sample_size), replace=False))
+    with open_session(compute) as session:
+        sample: Any = take(rows, indices, session, checked=True)
+        if chosen.formula != Precomputed():
+            problem = pose(Rows.of(sample), chosen, rng, session)
+            points = problem.rows.scaling(sample)
+            lift = problem.kernel.lift(points, problem.shift)
+            matrix = problem.kernel.tile(points, points) + lift + lift[:, None]
+        elif len(rows) == rows.n_features:
+            matrix = sample[:, indices].toarray() if is_sparse(sample) else sample[:, indices]
+        else:
+            raise InputError("A precomputed kernel must be a square matrix.")
+    require_finite_kernel(matrix)
+    asymmetry = float(np.abs(matrix - matrix.T).max() / (np.abs(matrix).max() or 1))
+    values = np.linalg.eigvalsh((matrix + matrix.T) / 2)
+    single = chosen.formula == Precomputed() and rows.array.dtype == np.float32
+    rounding = (1e-7 if single else 1e-12) * np.abs(values).max()
+    negative = values[values < -rounding]
+    symmetric = asymmetry < 1e-6
+    mass = float(abs(negative.sum()) / (np.abs(values).sum() or 1))
+    positive = symmetric and not negative.size
+    return KernelCheck(symmetric, positive, asymmetry, float(values[0]), mass, len(sample))

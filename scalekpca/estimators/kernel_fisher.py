@@ -1,0 +1,157 @@
+"""KernelFisher, with scikit-learn's interface."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
+
+from scalekpca.data.dataset import Layout
+from scalekpca.data.rows import is_dask
+from scalekpca.errors import InputError
+from scalekpca.estimators.base import Estimator, seed, warn
+from scalekpca.estimators.inputs import as_labels, column_names, described, is_lazy
+from scalekpca.kernels import Kernel
+from scalekpca.methods.fisher.fit import fit_fisher, probabilities
+from scalekpca.methods.fisher.settings import FisherSettings
+from scalekpca.methods.saved import Saved
+from scalekpca.runtime.compute import Compute
+
+
+class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Estimator):
+    """Regularised multi-class kernel discriminant analysis.
+
+    Parameters
+    ----------
+    kernel, gamma, degree, coef0, kernel_params, standardize, random_state, compute
+        As for KernelPCA. The linear kernel gives linear discriminant analysis.
+    method : "auto", "exact" or "nystrom"
+        Auto is exact up to 2,000 rows and for the linear kernel, and otherwise Nyström.
+    n_landmarks, landmarks
+        Auto is 500 to 2,200 k-means centres, found within each class.
+    n_kpca_components : int, float or None
+        Run kernel PCA first, with `method`, the landmark settings and `approx_tol`.
+    n_components : int or None
+        How many coordinates `transform` gives, of one fewer than there are classes.
+    alpha : "auto" or float
+        The ridge on the within-class scatter. Auto picks it by leaving rows out.
+    priors : "observed" or "uniform"
+
+    Attributes
+    ----------
+    classes_, alpha_, gamma_, method_, n_landmarks_
+    eigenvalues_
+        Between-class over within-class variance, for each coordinate.
+    held_out_accuracy_, confusion_matrix_
+        From up to 4,000 training rows, each classified by a fit without it.
+    """
+
+    def __init__(
+        self,
+        kernel: str | Kernel | Callable[..., float] = "rbf",
+        gamma: float | str | None = "median",
+        *,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        standardize: bool = False,
+        method: str = "auto",
+        n_landmarks: int | str = "auto",
+        landmarks: Any = "auto",
+        approx_tol: float = 0.01,
+        n_kpca_components: float | None = None,
+        n_components: int | None = None,
+        alpha: float | str = "auto",
+        priors: str = "observed",
+        random_state: int | np.random.RandomState | None = 0,
+        compute: Compute | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.standardize = standardize
+        self.method = method
+        self.n_landmarks = n_landmarks
+        self.landmarks = landmarks
+        self.approx_tol = approx_tol
+        self.n_kpca_components = n_kpca_components
+        self.n_components = n_components
+        self.alpha = alpha
+        self.priors = priors
+        self.random_state = random_state
+        self.compute = compute
+
+    def fit(self, X: Any, y: Any) -> Self:
+        values = {name: getattr(self, name) for name in FisherSettings.model_fields}
+        options = FisherSettings(**values | {"random_state": seed(self.random_state)})
+        rows = self._training(X)
+        classes, codes = _encoded(y, len(rows))
+        with self._session() as session:
+            fisher = fit_fisher(rows, codes, classes, options, session)
+        validate_data(self, described(X), skip_check_array=True)
+        layout, uses = Layout(column_names(X)), {"fisher": fisher.facts}
+        self._adopt(Saved(options.for_kpca, fisher.model, layout, uses, "fisher"), by_name=False)
+        warn(fisher.model.notes)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The discriminant coordinates, in which the training classes have unit spread."""
+        check_is_fitted(self)
+        return self._evaluate(self._model.expansion.first(self._n_features_out), X)
+
+    def predict_proba(self, X: Any) -> Any:
+        check_is_fitted(self)
+        finish = probabilities(self._saved.uses["fisher"])
+        return self._evaluate(replace(self._model.expansion, finish=finish), X)
+
+    def predict(self, X: Any) -> Any:
+        codes = self.predict_proba(X).argmax(axis=1)
+        if is_dask(codes):
+            return codes.map_blocks(self.classes_.take, meta=self.classes_[:0])
+        return self.classes_[codes]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows classified right."""
+        predicted = np.asarray(self.predict(X))
+        right = predicted == np.asarray(as_labels(y, len(predicted)))
+        return float(np.average(right, weights=sample_weight))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+    def _adopt(self, saved: Saved, by_name: bool) -> None:
+        super()._adopt(saved, by_name)
+        model, facts = saved.model, saved.uses["fisher"]
+        self.classes_ = np.array(facts["classes"], facts["class_type"])
+        self.alpha_, self.held_out_accuracy_ = facts["alpha"], facts["held_out_accuracy"]
+        self.confusion_matrix_ = np.array(facts["confusion"])
+        self.method_, self.gamma_ = model.method, model.gamma
+        self.n_landmarks_ = model.details.get("n_landmarks")
+        self.eigenvalues_ = model.eigenvalues[: facts["settings"]["n_components"]]
+        self._n_features_out = len(self.eigenvalues_)
+
+
+def _encoded(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    if y is None:
+        raise InputError("KernelFisher requires y to be passed, but the target y is None.")
+    try:
+        labels = column_or_1d(np.asarray(as_labels(y, n_rows)) if is_lazy(y) else y, warn=True)
+        if labels.dtype == object:
+            for row, label in enumerate(labels):
+                if not isinstance(label, str) and str(label) in ("None", "nan", "<NA>"):
+                    raise ValueError(f"The label of row {row} (counting from 0) is missing")
+        assert_all_finite(labels, input_name="y")
+        check_classification_targets(as_labels(labels, n_rows))
+        classes, codes = np.unique(labels, return_inverse=True)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{str(error).rstrip('.')}. Give each row one class, as text or a whole number."
+        ) from None
+    return classes, codes.astype(np.min_scalar_type(len(classes)))

@@ -1,0 +1,175 @@
+"""Estimators that use the components of a KernelPCA: monitoring and clustering."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from scalekpca.data.rows import Rows
+from scalekpca.errors import SettingError
+from scalekpca.estimators.base import Estimator, warn
+from scalekpca.estimators.inputs import as_dask, is_lazy
+from scalekpca.estimators.kernel_pca import KernelPCA
+from scalekpca.methods.clustering import Clustering, Nearest, assigner, find_centers
+from scalekpca.methods.contributions import contributions
+from scalekpca.methods.monitoring import (
+    Limits,
+    Monitoring,
+    require_monitorable,
+    set_limits,
+    statistics,
+)
+from scalekpca.methods.saved import Saved
+from scalekpca.methods.scoring import stream_scores
+from scalekpca.runtime.compute import Compute
+
+
+class _OnComponents(Estimator):
+    kpca: KernelPCA
+
+    def _unfitted_kpca(self) -> KernelPCA:
+        if not isinstance(self.kpca, KernelPCA):
+            raise SettingError(("kpca",), f"must be a scalekpca.KernelPCA, not {self.kpca!r:.60}.")
+        return clone(self.kpca)
+
+    def _compute(self) -> Compute:
+        return self.kpca._compute()
+
+    def _using(self, kpca: KernelPCA, use: str, facts: dict[str, Any]) -> None:
+        self.kpca_ = kpca
+        self._adopt(replace(kpca._saved, uses={use: facts}, estimator=use), by_name=False)
+
+
+class KernelMonitor(_OnComponents):
+    """Alarms for rows that are unlike the training rows, by Hotelling's T² and SPE.
+
+    Parameters
+    ----------
+    kpca : KernelPCA
+        A copy of it is fitted, as `kpca_`.
+    false_alarm_rate : float
+        The share of normal rows on which either statistic may pass its limit.
+
+    Attributes
+    ----------
+    t2_limit_, spe_limit_
+    """
+
+    def __init__(self, kpca: KernelPCA, false_alarm_rate: float = 0.01) -> None:
+        self.kpca = kpca
+        self.false_alarm_rate = false_alarm_rate
+
+    def fit(self, X: Any, calibration: Any = None) -> Self:
+        """Fit on normal rows. The limits come from `calibration`, which are more normal rows, or
+        else from contiguous blocks of X that are held out in turn."""
+        rate = Monitoring(false_alarm_rate=self.false_alarm_rate).false_alarm_rate
+        kpca = self._unfitted_kpca()
+        settings, rows = kpca._settings(), kpca._training(X)
+        require_monitorable(rows, settings, calibration is not None)
+        with self._session() as session:
+            kpca._fit(X, rows, settings, session)
+            unseen = None if calibration is None else kpca._new_rows(calibration)
+            limits, notes = set_limits(kpca._model, rows, unseen, settings, rate, session)
+        self._using(kpca, "monitor", limits._asdict())
+        warn(notes)
+        return self
+
+    def t2(self, X: Any) -> Any:
+        """Each row's distance from the mean within the components, in their own deviations."""
+        return self._statistics(X)[:, 0]
+
+    def spe(self, X: Any) -> Any:
+        """Each row's squared distance from the components, in feature space."""
+        return self._statistics(X)[:, 1]
+
+    def predict(self, X: Any) -> Any:
+        """1 for a normal row, and -1 for an alarm."""
+        return 1 - 2 * self._statistics(X)[:, 2].astype(int)
+
+    def contributions(self, X: Any) -> Any:
+        """For each row and input: how far T² / limit + SPE / limit falls if that input alone is
+        put right. It costs about 8 projections for each input, so pass only the alarms."""
+        check_is_fitted(self)
+        if getattr(X, "shape", ())[:1] == (0,):  # there were no alarms
+            return np.empty((0, self.n_features_in_))
+        return self._evaluate(contributions(self._model, self._limits), X)
+
+    def _statistics(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self._evaluate(statistics(self._model, self._limits), X)
+
+    def _adopt(self, saved: Saved, by_name: bool) -> None:
+        super()._adopt(saved, by_name)
+        self._limits = Limits(**saved.uses["monitor"])
+        self.t2_limit_, self.spe_limit_ = self._limits.t2, self._limits.spe
+
+
+class KernelKMeans(ClusterMixin, _OnComponents):
+    """Kernel k-means: mini-batch k-means on the scores of a kernel PCA.
+
+    Parameters
+    ----------
+    kpca : KernelPCA
+        A copy of it is fitted, as `kpca_`. Its `random_state` seeds the clustering too.
+    n_clusters : int
+    n_init : int
+        How many starts are tried on a sample.
+
+    Attributes
+    ----------
+    labels_
+        Each training row's cluster, numbered from the largest. Lazy if the input was.
+    cluster_centers_
+        Among the scores.
+    """
+
+    def __init__(self, kpca: KernelPCA, n_clusters: int = 8, *, n_init: int = 10) -> None:
+        self.kpca = kpca
+        self.n_clusters = n_clusters
+        self.n_init = n_init
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        options = Clustering(n_clusters=self.n_clusters, n_init=self.n_init)
+        kpca = self._unfitted_kpca()
+        settings, rows = kpca._settings(), kpca._training(X)
+        options.require_rows(len(rows))
+        with self._session() as session:
+            kpca._fit(X, rows, settings, session)
+            centers, notes = find_centers(
+                kpca._model, rows, options, settings.random_state, session
+            )
+        self._using(kpca, "clustering", dict(options) | {"centers": centers.tolist()})
+        self.labels_ = self._training_labels(rows, is_lazy(X))
+        warn(notes)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        rows = self._new_rows(X)
+        return self._assigned(rows, is_lazy(X))
+
+    def _assigned(self, rows: Rows, lazily: bool) -> Any:
+        return self._values(assigner(self._model, self.cluster_centers_), rows, lazily, "i4")[:, 0]
+
+    def _training_labels(self, rows: Rows, lazily: bool) -> Any:
+        if self._model.eigenvectors is None:
+            return self._assigned(rows, lazily)
+        labels, nearest = np.empty(len(rows), "i4"), Nearest(self.cluster_centers_)
+        with self._session(lazily=True) as session:
+            stream_scores(
+                self._model,
+                rows,
+                lambda span, x: labels.__setitem__(span, nearest(x, x)[:, 0]),
+                session,
+            )
+        return as_dask(labels) if lazily else labels
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = getattr(self.kpca, "kernel", None) == "precomputed"
+        return tags
+
+    def _adopt(self, saved: Saved, by_name: bool) -> None:
+        super()._adopt(saved, by_name)
+        self.cluster_centers_ = np.array(saved.uses["clustering"]["centers"])

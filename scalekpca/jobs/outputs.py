@@ -1,0 +1,133 @@
+"""The columns that a saved model gives for each row: its scores, and what its uses add."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from scalekpca.data.rows import Rows
+from scalekpca.data.writers import Column, score_names
+from scalekpca.methods.clustering import Nearest
+from scalekpca.methods.contributions import Contributions
+from scalekpca.methods.fisher.discriminant import Probabilities
+from scalekpca.methods.fisher.fit import probabilities
+from scalekpca.methods.monitoring import Limits, Statistics
+from scalekpca.methods.preimage import Denoised
+from scalekpca.methods.saved import Saved
+from scalekpca.operators.expansion import Expansion, Finish
+
+
+@dataclass(frozen=True)
+class Outputs:
+    expansions: list[Expansion]
+    columns: list[Column]
+    recipe: Any  # what else decides them, as plain data
+
+    @classmethod
+    def of(cls, saved: Saved) -> "Outputs":
+        if saved.estimator == "fisher":
+            return _of_fisher(saved)
+        own = _of_components(saved)
+        if saved.fisher is None:
+            return own
+        more = _of_fisher(saved.fisher)
+        return cls(
+            own.expansions + more.expansions, own.columns + more.columns, [own.recipe, more.recipe]
+        )
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def only_scores(self) -> bool:
+        return all(expansion.finish is None for expansion in self.expansions)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        work = sum(expansion.sizes["work"] for expansion in self.expansions)
+        return {"width": len(self.columns), "work": work}
+
+    def apply(self, rows: Rows) -> np.ndarray:
+        first, *others = self.expansions
+        if not others:
+            return first.apply(rows)
+        rows = rows.holding(rows.read())
+        return np.hstack([expansion.apply(rows) for expansion in self.expansions])
+
+
+def input_names(saved: Saved) -> list[str]:
+    numbered = [f"column{index + 1}" for index in range(saved.model.expansion.n_features)]
+    return saved.layout.columns or numbered
+
+
+def _of_components(saved: Saved) -> Outputs:
+    model, uses, count = saved.model, saved.uses, len(saved.model.eigenvalues)
+    columns = [Column(name) for name in score_names(count)]
+    finishes: list[Finish] = []
+    if "monitor" in uses:
+        limits = Limits(**uses["monitor"])
+        finishes.append(Statistics.of(model, limits))
+        columns += [Column("t2"), Column("spe"), Column("alarm", (False, True))]
+    if "contributions" in uses:
+        finishes.append(replace(Contributions.of(model, limits), only_alarms=True))
+        columns += [Column(f"contribution_{name}") for name in input_names(saved)]
+    if "clustering" in uses:
+        centers = np.array(uses["clustering"]["centers"])
+        finishes.append(Nearest(centers))
+        columns.append(Column("cluster", tuple(range(len(centers)))))
+    if "denoise" in uses:
+        finishes.append(Denoised.of(model))
+        columns += [Column(f"denoised_{name}") for name in input_names(saved)]
+        columns.append(Column("far", (False, True)))
+    if not finishes:
+        return Outputs([model.expansion], columns, None)
+    expansion = model.with_center if uses.keys() - {"clustering"} else model.expansion
+    return Outputs(
+        [replace(expansion, finish=_AfterValues(count, finishes))],
+        columns,
+        [uses, saved.settings.alpha],
+    )
+
+
+def _of_fisher(saved: Saved) -> Outputs:
+    facts = saved.uses["fisher"]
+    count = len(saved.model.eigenvalues[: facts["settings"]["n_components"]])
+    columns = [Column(f"fisher{index + 1}") for index in range(count)]
+    columns += [Column("predicted", tuple(map(str, facts["classes"]))), Column("probability")]
+    finish = _Classified(count, probabilities(facts))
+    return Outputs([replace(saved.model.expansion, finish=finish)], columns, facts)
+
+
+@dataclass(frozen=True)
+class _AfterValues:
+    """The last `count` values, and then what each finish gives."""
+
+    count: int
+    finishes: list[Finish]
+
+    @property
+    def width(self) -> int:
+        return self.count + sum(finish.width for finish in self.finishes)
+
+    def __call__(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+        finished = [finish(points, values) for finish in self.finishes]
+        return np.hstack([values[:, -self.count :], *finished])
+
+
+@dataclass(frozen=True)
+class _Classified:
+    """The first `count` coordinates, the likeliest class, and its probability."""
+
+    count: int
+    probabilities: Probabilities
+
+    @property
+    def width(self) -> int:
+        return self.count + 2
+
+    def __call__(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+        chances = self.probabilities(points, values)
+        return np.column_stack(
+            [values[:, : self.count], chances.argmax(axis=1), chances.max(axis=1)]
+        )

@@ -1,0 +1,112 @@
+"""The linear kernel through the d x d covariance: one pass, and one more for the signs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from scalekpca.data.rows import Rows, Scaling
+from scalekpca.kernels import Linear, Polynomial
+from scalekpca.kernels.base import Data
+from scalekpca.methods.extent import Extent
+from scalekpca.methods.model import Model
+from scalekpca.methods.problem import CONSTANT, deviations
+from scalekpca.methods.settings import Settings
+from scalekpca.methods.share import count_holding
+from scalekpca.methods.signs import oriented
+from scalekpca.methods.survey import survey
+from scalekpca.operators.expansion import Expansion
+from scalekpca.points import SparseRows
+from scalekpca.runtime.executor import RESULTS_PER_THREAD
+from scalekpca.runtime.resources import Resources
+from scalekpca.runtime.session import Session
+from scalekpca.solvers.base import Goal
+from scalekpca.solvers.dense import solve_dense
+
+_SPARSE_UP_TO = 2000  # features
+
+
+def serves(rows: Rows, settings: Settings, session: Session) -> bool:
+    """Unless the user chose how to work with the kernel matrix, or that is the smaller one."""
+    free = settings.eigen_solver == session.compute.kernel_storage == "auto"
+    if not (free and settings.formula == Linear() and rows.n_features < len(rows)):
+        return False
+    if rows.is_sparse and rows.n_features > _SPARSE_UP_TO and settings.n_components:
+        return False  # a few products with the sparse rows cost less than their covariance
+    resources = session.resources()
+    return resources.fits(*_memory(rows, resources))
+
+
+def _memory(rows: Rows, resources: Resources) -> tuple[float, float]:
+    matrix = 8 * rows.n_features**2
+    task = (RESULTS_PER_THREAD + 6) * matrix + resources.chunk_bytes(rows)
+    return 5 * matrix, resources.threads_per_worker * task
+
+
+def explain_covariance(rows: Rows, resources: Resources) -> dict[str, str]:
+    d = rows.n_features
+    seconds = len(rows) * d * (4e-8 + 3e-11 * d) / resources.n_threads
+    return {
+        "Method": f"exact, through the {d:,} x {d:,} covariance",
+        "Storage": "none: no kernel matrix is formed",
+        "Memory": resources.explain(*_memory(rows, resources)),
+        "Disk": "none for the kernel",
+        "Time": resources.explain_time(seconds),
+    }
+
+
+def fit_covariance(rows: Rows, settings: Settings, session: Session) -> Model:
+    n, d, rng = len(rows), rows.n_features, np.random.default_rng(settings.random_state)
+    session.resources().require_chunks_fit(rows)
+    # Measured from a row, a large offset costs no digits.
+    origin = np.zeros(d) if rows.is_sparse else Scaling()(rows.part(slice(0, 1)).read()[0])
+    seen = survey(rows, rng, session, origin)
+    mean = origin + seen.mean
+    scale = deviations(mean, seen.variance) if settings.standardize else np.ones(d)
+    center = origin if rows.is_sparse else mean
+    scaling = Scaling(None if rows.is_sparse else center, scale if settings.standardize else None)
+    left_over = (seen.mean - (center - origin)) / scale
+    scatter = seen.scatter / np.outer(scale, scale)
+
+    total = float(scatter.trace())
+    noise = max(32 * np.finfo(float).eps * (total + n * left_over @ left_over), 1e-290)
+    count = min(settings.n_components, n) if isinstance(settings.n_components, int) else d
+    pairs = solve_dense(scatter, Goal(min(count, d), 0.0, noise))
+    real = int((pairs.values > noise).sum())
+    if settings.share:
+        count = count_holding(settings.share, pairs.values, total) or real
+    elif settings.n_components is None:
+        count = real
+    real, count = min(real, count), max(count, 1)
+    values, axes = pairs.values[:real], pairs.vectors[:, :real]
+    # For v = X u / sqrt(value), the kernel's residual is X r / sqrt(value).
+    r = scatter @ axes - axes * values
+    errors = (np.sqrt(np.abs((r * (scatter @ r)).sum(axis=0)) / values) + noise) / values
+    values, errors = (np.pad(part, (0, count - real)) for part in (values, errors))
+
+    points = np.vstack([left_over, axes.T])
+    basis, weights = Rows.of(SparseRows(points) if rows.is_sparse else points), np.eye(real + 1)
+    weights = np.pad(weights, ((0, 0), (0, count - real)))
+    offset = points @ left_over @ weights
+    spread = total / (n * d) + (0 if settings.standardize else float(mean.var()))
+    model = Model(
+        method="exact",
+        n_samples=n,
+        gamma=Polynomial(settings.gamma).resolved(Data(seen.sample, spread, scaling)).gamma,
+        extent=Extent.of(seen),
+        expansion=Expansion(Linear(), scaling, basis, weights[:, 1:], offset[1:]),
+        center=Expansion(Linear(), scaling, basis, weights[:, :1], offset[:1] / 2),
+        eigenvalues=values,
+        eigenvalue_error=errors,
+        residuals=errors,
+        total_variance=total,
+        eigenvectors=None,
+        n_passes=0,
+        details={
+            "eigen_solver": "covariance",
+            "kernel_storage": "none",
+            "precision": "float64",
+            "tol": settings.tolerance(n),
+        },
+        notes=() if seen.variance.any() else (CONSTANT,),
+    )
+    return oriented(model, replace(rows, scaling=scaling), session)

@@ -1,0 +1,1 @@
+"""Regularised kernel discriminant analysis, as ridge regression on the classes' indicators."""

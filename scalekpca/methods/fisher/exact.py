@@ -1,0 +1,61 @@
+"""Going on from the landmarks' discriminant to that of the whole kernel."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from scalekpca.centering import remove_means
+from scalekpca.methods.fisher.discriminant import Discriminant, Regression, Trial
+from scalekpca.methods.problem import Problem
+from scalekpca.methods.solving import computed_matrix
+from scalekpca.operators.expansion import Expansion
+from scalekpca.runtime.planner import Planner
+from scalekpca.solvers.ridge import solve_ridge
+
+_TOL = 1e-3  # of the exact regression's values, relative to the indicators
+
+
+def solve_exactly(
+    problem: Problem,
+    planner: Planner,
+    features: Expansion,
+    regression: Regression,
+    pilot: Trial,
+    codes: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[Discriminant, Expansion, int]:
+    """Solve (Kc + alpha I) A = Y on the whole kernel, with the landmarks as preconditioner."""
+    session, rows, counts, alpha = planner.session, problem.rows, regression.counts, pilot.alpha
+    matrix = computed_matrix(problem, planner.first_plan(_TOL), rng, session)
+    # A product's rounding is multiplied by the solution, which may be as large as Y / alpha.
+    precision = matrix.rounding.choose(session.compute.precision, 10 * _TOL, alpha)
+    plan = planner.plan(precision)
+    operator = matrix.operator(plan)
+
+    kept = regression.variances > max(alpha, 1e-7 * regression.variances.max())
+    variances = regression.variances[kept]
+    units = regression.axes[:, kept] / np.sqrt(variances)
+    along = replace(features, weights=features.weights @ units, offset=features.offset @ units)
+    axes = along.collect(rows, session, np.float32)
+    gains = np.maximum((variances.min(initial=np.inf) + alpha) / (variances + alpha), 1e-4) - 1
+
+    def precondition(residuals: np.ndarray) -> np.ndarray:
+        inside = gains[:, None] * (axes.T @ residuals.astype(np.float32))
+        return remove_means(residuals + axes @ inside.astype(np.float32))
+
+    targets = remove_means(np.eye(len(counts))[codes])
+    weights = solve_ridge(operator, targets, alpha, precondition, _TOL, plan.capacity)
+    operator.finish(weights)
+    found = Discriminant.of(targets.T @ (targets - alpha * weights), counts, regression.priors)
+    # Training rows lie closer to their centroids here than under the pilot, but new rows do not.
+    tighter = (1 + found.ratios).mean() / (1 + pilot.discriminant.ratios).mean()
+    sharpness = pilot.discriminant.probabilities.sharpness
+    sharpness = sharpness if sharpness == 1 else min(1.0, float(sharpness / tighter))
+    rule = replace(pilot.discriminant.probabilities, sharpness=sharpness)
+    found = found._replace(probabilities=replace(rule, centroids=found.probabilities.centroids))
+    weights = remove_means(weights @ found.rotation)
+    reach = 4 * matrix.rounding.reach if precision == "float32" else 0.0
+    expansion = Expansion(
+        problem.kernel, rows.scaling, rows, weights, operator.row_means @ weights, reach
+    )
+    return found, expansion, operator.n_sweeps

@@ -1,0 +1,28 @@
+"""The training rows' scores: from the eigenvectors if the model holds them, or else projected."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from scalekpca.data.rows import Rows, Scaling
+from scalekpca.methods.model import Model
+from scalekpca.methods.sampling import take
+from scalekpca.runtime.session import Session
+from scalekpca.storage.codecs import chunk_shape
+from scalekpca.tiling import spans
+
+
+def sampled_scores(model: Model, rows: Rows, indices: np.ndarray, session: Session) -> np.ndarray:
+    if model.eigenvectors is not None:
+        return model.eigenvectors[indices] * np.sqrt(model.eigenvalues)
+    return model.expansion.collect(Rows.of(take(rows.scaled(Scaling()), indices, session)), session)
+
+
+def stream_scores(
+    model: Model, rows: Rows, consume: Callable[[slice, np.ndarray], object], session: Session
+) -> None:
+    if model.eigenvectors is None:
+        model.expansion.stream(rows, consume, session)
+        return
+    for span in spans(model.n_samples, chunk_shape(model.eigenvectors.shape)[0]):
+        consume(span, model.eigenvectors[span] * np.sqrt(model.eigenvalues))

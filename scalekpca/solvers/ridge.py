@@ -1,0 +1,39 @@
+"""(A + ridge I) X = B for a few columns, in few products with the symmetric A."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from scalekpca.errors import ConvergenceError
+from scalekpca.solvers.base import Product
+from scalekpca.solvers.block import Basis
+
+_MAX_SWEEPS = 300
+
+
+def solve_ridge(
+    product: Product,
+    targets: np.ndarray,
+    ridge: float,
+    precondition: Callable[[np.ndarray], np.ndarray],
+    tol: float,
+    capacity: int,
+) -> np.ndarray:
+    """The best solution within a growing basis, as block conjugate gradients would find it."""
+    basis, residuals = Basis(len(targets), capacity), targets
+    allowed = tol * np.linalg.norm(targets, axis=0)
+    for _ in range(_MAX_SWEEPS):
+        basis.extend(precondition(residuals), product)
+        values, axes = basis.ritz()
+        along = axes.T @ basis.coordinates(targets)
+        coefficients = axes @ (along / (np.maximum(values, 0) + ridge)[:, None])
+        solution = basis.combine(coefficients)
+        residuals = targets - basis.multiplied(coefficients) - ridge * solution
+        if (np.linalg.norm(residuals, axis=0) <= allowed).all():
+            return solution
+        if basis.used + targets.shape[1] > capacity:
+            basis.restart(axes, coefficients, targets.shape[1])
+    raise ConvergenceError(
+        f"The exact solve did not converge in {_MAX_SWEEPS} sweeps. Raise alpha or n_landmarks, "
+        "or set method to 'nystrom'."
+    )
