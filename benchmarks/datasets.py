@@ -29,6 +29,12 @@ def load(name, n_rows=None):
     return X[:n_rows].copy()
 
 
+def million_flights():
+    """Flights drawn with replacement, with a little noise so that no two rows are equal."""
+    X, rng = load("flights"), np.random.default_rng(0)
+    return X[rng.integers(len(X), size=10**6)] + 0.05 * rng.normal(size=(10**6, 13))
+
+
 def gamma(X):
     return 1 / (X.shape[1] * X.var())
 

@@ -1,6 +1,6 @@
 """The exact method beside its peers.
 
-python benchmarks/exact.py [peer] [transform] [stored] [whole] [sizes]
+python benchmarks/exact.py [peer] [transform] [stored] [whole] [sizes] [million]
 """
 
 import tempfile
@@ -122,5 +122,16 @@ def whole():
         row(job, summary["kernel_storage"], limit, peak, f"{seconds:.0f} s", summary["n_passes"])
 
 
+def million():
+    header("Job", "Limit", "Process peak", "Time", "Sweeps")
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(f"{folder}/X.npy", datasets.million_flights())
+        seconds, summary = run_job(
+            f"{folder}/X.npy", "model.method=exact", "model.gamma=scale", "compute.memory_limit=2GB"
+        )
+    peak = f"{summary['peak_memory_bytes'] / 1e6:,.0f} MB"
+    row("flights, 1,000,000 x 13", "2GB", peak, f"{seconds:,.0f} s", summary["n_passes"])
+
+
 if __name__ == "__main__":
-    main(peer, transform, sizes, stored, whole)
+    main(peer, transform, sizes, stored, whole, million)

@@ -21,9 +21,8 @@ from scalekpca import KernelFisher, KernelKMeans, KernelMonitor, KernelPCA, tune
 
 
 def million():
-    """Flights drawn with replacement. The class is whether the arrival was later than most."""
-    X, rng = datasets.load("flights"), np.random.default_rng(0)
-    X = X[rng.integers(len(X), size=10**6)] + 0.05 * rng.normal(size=(10**6, 13))
+    """The class is whether the arrival was later than most."""
+    X = datasets.million_flights()
     header("Section, on 1,000,000 x 13", "Time", "Process peak, of 1 GB")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.parquet")
