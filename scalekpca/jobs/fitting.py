@@ -100,11 +100,8 @@ def _fisher(given: FisherSettings, model: Settings, dataset: Dataset, session: S
     inherited = {name: getattr(model, name) for name in set(_KERNEL) - given.model_fields_set}
     if "kernel" in given.model_fields_set:
         inherited.pop("gamma", None)
-    options, (classes, codes, notes), rows = (
-        given.model_copy(update=inherited),
-        _classes(dataset),
-        dataset.rows,
-    )
+    options, rows = given.model_copy(update=inherited), dataset.rows
+    classes, codes, notes = _classes(dataset)
     if (codes < 0).any():
         edges = np.flatnonzero(np.diff(np.r_[False, codes >= 0, False])).reshape(-1, 2).tolist()
         rows, codes = select(rows, [slice(*pair) for pair in edges], 0), codes[codes >= 0]

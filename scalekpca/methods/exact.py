@@ -35,12 +35,8 @@ def fit_exact(
     planner: Planner,
     rng: np.random.Generator,
 ) -> Model:
-    n, session, share, rounding = (
-        len(problem.rows),
-        planner.session,
-        settings.share,
-        matrix.rounding,
-    )
+    n, session, rounding = len(problem.rows), planner.session, matrix.rounding
+    share = settings.share
     tol, asked = settings.tolerance(n), session.compute.precision
     indefinite = not problem.kernel.positive and rounding.indefinite
     if share and indefinite:

@@ -116,6 +116,8 @@ def in_blocks(rows: Rows, settings: Settings) -> Rows:
 def _exact(rows: Rows, settings: Settings, session: Session, copy: bool) -> Model:
     if serves(rows, settings, session):
         return fit_covariance(rows, settings, session)
+    if settings.formula != Precomputed():
+        rows = session.as_basis(rows)
     planner, tol = planner_for(rows, settings, session), settings.tolerance(len(rows))
     rng = np.random.default_rng(settings.random_state)
     if planner.first_plan(tol).storage == "zarr":  # these refuse before anything is read

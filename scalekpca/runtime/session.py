@@ -76,7 +76,7 @@ class Session:
 
     def reach(self, rows: Rows) -> None:
         """Make sure that workers read the same rows from a file as this process does."""
-        if self.executor.on_this_machine or not rows.path:
+        if self.executor.on_this_machine or not rows.path or rows.path in self.executor.relayed:
             return
         ends = [rows.part(slice(start, start + 1)) for start in (0, len(rows) - 1)]
         if worker := self.executor.disagreeing(partial(_contents, ends)):
@@ -86,6 +86,14 @@ class Session:
                     "on a disk that all workers share, or at a URL."
                 )
             self.executor.relayed.add(rows.path)  # our own copy of a table, say
+
+    def as_basis(self, rows: Rows) -> Rows:
+        """The rows, in memory if workers cannot read them: a model's basis travels with it."""
+        if rows.path not in self.executor.relayed:
+            return rows
+        remedy = "set work_dir to a folder that the workers share"
+        self.resources().require("Sending the training rows", 2 * rows.nbytes, rows.nbytes, remedy)
+        return self.load(rows)
 
     def stream(
         self,

@@ -69,3 +69,17 @@ def test_a_worker_that_sees_another_disk(processes, cli, tmp_path, monkeypatch):
             zarr.open_array(disk / "out/embedding.zarr", mode="r")[:], expected, atol=1e-3
         )
         assert json.loads(Path(disk, "out/summary.json").read_text())["method"] == method
+
+    # So it is for further fits, and for the training rows that an exact model projects with.
+    pd.DataFrame(X[:600]).add_prefix("x").assign(y=X[:600, 0] > 0).to_csv(
+        disk / "y.csv", index=False
+    )
+    status, text = fit(disk / "y.csv", "input.label=y", "monitor={}", "fisher={}", "denoise={}")
+    assert status == 0, text
+    more = f"transform.more={disk}/y.csv"
+    assert (
+        fit(disk / "y.csv", "input.label=y", more, "fisher.method=exact", "fisher.n_landmarks=99")[
+            0
+        ]
+        == 0
+    )

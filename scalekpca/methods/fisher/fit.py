@@ -163,6 +163,7 @@ def _features(
     count = landmark_count(rows, n_classes, settings, session.resources())
     whole, planner = count >= len(rows) and isinstance(settings.landmarks, str), None
     if settings.method == "exact" and not whole:
+        rows = session.as_basis(rows)
         planner = planner_for(rows, settings, session).holding(4 * len(rows) * count)
         planner = replace(planner, count=n_classes, solver="randomized", factored=False)
         planner.plan("float64")  # refuses before anything is read
