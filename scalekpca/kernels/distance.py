@@ -1,6 +1,7 @@
 """Kernels of the distance between two rows."""
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -47,8 +48,9 @@ class OfDistance(WithGamma):
     def right(self, rows: np.ndarray, dtype: DTypeLike) -> Any:
         return self._operand(rows, dtype, order=-1)
 
+    @abstractmethod
     def _operand(self, rows: np.ndarray, dtype: DTypeLike, order: int) -> Any:
-        raise NotImplementedError
+        """The left operand for an `order` of 1, and the right one for -1."""
 
     def diagonal(self, rows: np.ndarray) -> np.ndarray:
         return np.full(len(rows), 1 - self.offset)
