@@ -91,10 +91,15 @@ class Threads(Executor):
     def __init__(self, n_threads: int, progress: bool | None) -> None:
         super().__init__(progress)
         self.n_threads = self.threads_per_worker = n_threads
-        self._pool = ThreadPoolExecutor(n_threads, "scalekpca")
+        self._ahead = RESULTS_PER_THREAD * n_threads
+        # Dask runs the newest ready task first, which leaves cores idle when results are wanted in
+        # order. So it gets a thread for every ready task, and those queue for the cores.
+        self._ready = ThreadPoolExecutor(self._ahead + 1, "scalekpca-ready")
+        self._cores = ThreadPoolExecutor(n_threads, "scalekpca")
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        for pool in (self._cores, self._ready):
+            pool.shutdown(cancel_futures=True)
 
     def _run(
         self, function: Callable[..., Any], tasks: Tasks, consume: Consumer, fetch: bool
@@ -102,15 +107,18 @@ class Threads(Executor):
         if len(tasks) == 1:
             consume(0, call(function, *tasks[0]))
             return
-        ahead = RESULTS_PER_THREAD * self.n_threads
+        ahead = self._ahead
         graph: dict[Any, Any] = {}
         for index, task in enumerate(tasks):
-            work = partial(_after, partial(call, function, *task))
+            work = partial(_after, partial(self._on_a_core, function, *task))
             graph["work", index] = (work, ("use", index - ahead) if index >= ahead else None)
             use = partial(_after, partial(consume, index))
             graph["use", index] = (use, ("use", index - 1) if index else None, ("work", index))
         with blas_threads(1):
-            dask.threaded.get(graph, ("use", len(tasks) - 1), pool=self._pool)
+            dask.threaded.get(graph, ("use", len(tasks) - 1), pool=self._ready)
+
+    def _on_a_core(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return self._cores.submit(call, function, *arguments).result()
 
 
 def call(function: Callable[..., Result], *arguments: Any) -> Result:
