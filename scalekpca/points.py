@@ -43,6 +43,8 @@ def stack(blocks: Sequence[Any]) -> Any:
 def squared_norms(block: Any) -> np.ndarray:
     if is_sparse(block):
         return block.multiply(block).sum(axis=1)
+    if block.shape[1] > 64 and block.strides[1] == block.itemsize:  # long enough for BLAS to win
+        return np.vecdot(block, block)
     return np.einsum("ij,ij->i", block, block)
 
 

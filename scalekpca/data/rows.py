@@ -189,12 +189,16 @@ def _computed(block: Any) -> Any:
     return block.compute(scheduler="synchronous")
 
 
-def require_finite(block: Any, first_row: int, first_column: int = 0) -> None:
-    """Refuse NaN, infinity and numbers whose squares overflow, naming the first such cell."""
-    cells = block.data if is_sparse(block) else block
+def is_finite(cells: np.ndarray) -> bool:
+    """Whether they hold no NaN, no infinity and no number whose square overflows."""
     if cells.dtype.kind != "f" or not cells.size:
-        return
-    if float(np.maximum(-cells.min(), cells.max())) < _LARGEST:
+        return True
+    return float(np.maximum(-cells.min(), cells.max())) < _LARGEST
+
+
+def require_finite(block: Any, first_row: int, first_column: int = 0) -> None:
+    """Refuse what is not finite, naming the first such cell."""
+    if is_finite(cells := block.data if is_sparse(block) else block):
         return
     first = np.flatnonzero(~(np.abs(cells, dtype=np.float64) < _LARGEST))[0]
     value = float(cells.flat[first])

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scalekpca.data.rows import Rows, require_finite
+from scalekpca.centering import column_sums
+from scalekpca.data.rows import Rows, is_finite, require_finite
 from scalekpca.points import is_sparse, squared_norms, stack
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
@@ -36,7 +37,7 @@ class Moments(NamedTuple):
         columns = block.T.astype(np.float64, order="C" if block.shape[1] < 64 else "F")
         low, high, first = columns.min(axis=1), columns.max(axis=1), columns[:, 0].copy()
         columns -= first[:, None]
-        mean = columns.mean(axis=1)
+        mean = column_sums(columns.T) / len(block)
         columns -= mean[:, None]
         if origin is None:
             squares = squared_norms(columns)
@@ -98,11 +99,12 @@ def _survey_part(
     rows: Rows, indices: np.ndarray, origin: np.ndarray | None
 ) -> tuple[Moments, np.ndarray]:
     block = rows.read()
-    require_finite(block, rows.start)
     height = max(256, 65536 // rows.width)
     height = height if origin is None else max(height, 4 * rows.n_features)
     first, *rest = spans(len(block), len(block) if rows.is_sparse else height)  # to stay in cache
     moments = Moments.of(block[first], origin)
     for span in rest:
         moments = moments.merged(Moments.of(block[span], origin))
+    if rows.is_sparse or not is_finite(np.r_[moments.low, moments.high]):
+        require_finite(block, rows.start)
     return moments, block[indices[within(indices, rows)] - rows.start]

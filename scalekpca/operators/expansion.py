@@ -1,20 +1,30 @@
 """The one form that every fitted model takes."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from scalekpca.data.rows import BLOCK_ROWS, Rows, Scaling, require_finite
 from scalekpca.kernels import Kernel, Precomputed
 from scalekpca.operators.sweep import require_finite_kernel
-from scalekpca.operators.tiles import TileSource, multiply
+from scalekpca.operators.tiles import Operands, TileSource, multiply
 from scalekpca.points import SparseRows, is_sparse, squared_norms
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
 
 _BASIS_BYTES = 8_000_000  # of the basis, read and prepared at once
+_TILE = 1024
+
+
+class Group(NamedTuple):
+    """Points that one precision serves."""
+
+    source: TileSource  # which keeps their operands
+    rows: Rows
+    chosen: np.ndarray | slice  # among all points
 
 
 class Finish(Protocol):
@@ -86,13 +96,12 @@ class Expansion:
             require_finite_kernel(values)
             yield span, self.finish(points, values) if self.finish else values
 
-    def values(self, points: np.ndarray) -> np.ndarray:
-        """The values for scaled rows."""
+    def values(self, points: np.ndarray, groups: list[Group] | None = None) -> np.ndarray:
+        """The values for scaled rows. Pass their `groups` to use those again afterwards."""
         if isinstance(self.kernel, Precomputed):
             return points @ self.weights - self.offset
         values = np.empty((len(points), self.width))
-        for source, chosen in self.by_precision(points):
-            rows = Rows.of(points[chosen])
+        for source, rows, chosen in groups or self.by_precision(points):
             part = np.tile(-self.offset, (len(rows), 1))
             for span in self.panels:
                 weights = self.weights[span]
@@ -107,19 +116,27 @@ class Expansion:
     @property
     def panels(self) -> list[slice]:
         """The spans of the basis that are read and prepared at once."""
-        size = max(512, _BASIS_BYTES // (8 * (self.basis.width + self.width)))
-        return spans(len(self.basis), size)
+        size = _BASIS_BYTES // (8 * (self.basis.width + self.width))
+        return spans(len(self.basis), max(512, size // _TILE * _TILE or size))
 
-    def by_precision(self, points: np.ndarray) -> list[tuple[TileSource, np.ndarray | slice]]:
-        """The points that float32 serves and those that need float64, each with its tiles."""
+    def by_precision(self, points: np.ndarray) -> list[Group]:
+        """The points that float32 serves, and those that need float64."""
         near = squared_norms(points) < self.float32_reach
-        n_near = int(np.count_nonzero(near))
-        groups = [("float32", near, n_near), ("float64", ~near, len(near) - n_near)]
-        return [
-            (TileSource(self.kernel, dtype, 1024), slice(None) if count == len(near) else chosen)
-            for dtype, chosen, count in groups
-            if count
-        ]
+        groups = []
+        for dtype, members in (("float32", near), ("float64", ~near)):
+            if members.any():
+                chosen = slice(None) if members.all() else members
+                source = TileSource(self.kernel, dtype, _TILE, None, {}, self._operands.get(dtype))
+                groups.append(Group(source, Rows.of(points[chosen]), chosen))
+        return groups
+
+    @cached_property
+    def _operands(self) -> dict[str, Operands]:
+        """A basis of one panel is prepared once."""
+        return {"float32": {}, "float64": {}} if len(self.panels) == 1 else {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def collect(self, rows: Rows, session: Session, dtype: Any = np.float64) -> np.ndarray:
         values = np.empty((len(rows), self.n_outputs), dtype)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from scalekpca.data.rows import Rows
 from scalekpca.kernels.factors import factor
 from scalekpca.operators.expansion import Expansion
 from scalekpca.operators.tiles import multiply
@@ -17,8 +16,8 @@ def weighted_sums(
     """
     basis = expansion.basis
     sums = np.empty((len(points), points.shape[1] + 1))
-    for source, chosen in expansion.by_precision(points):
-        rows, mixed = Rows.of(points[chosen]), mixtures[chosen].astype(source.dtype)
+    for source, rows, chosen in expansion.by_precision(points):
+        mixed = mixtures[chosen].astype(source.dtype)
         part = np.zeros((len(rows), sums.shape[1]))
         for span in expansion.panels:
             panel = basis.part(span)

@@ -109,17 +109,7 @@ def _tiles(origin: TileSource | list[Tile], rows: Rows, columns: Rows | None) ->
 
 
 def _hold(origin: TileSource | list[Tile], rows: Rows, columns: Rows | None) -> list[Tile]:
-    """Copy tiles into one slab, which the system can back with huge pages."""
-    if not isinstance(origin, TileSource):
-        return origin
-    width = (len(rows) + origin.size) / 2 if columns is None else len(columns)
-    slab = np.empty(int(len(rows) * width) + 1, origin.dtype)
-    held = []
-    for row_span, column_span, tile in origin.tiles(rows, columns):
-        copy, slab = slab[: tile.size].reshape(tile.shape), slab[tile.size :]
-        copy[...] = tile
-        held.append((row_span, column_span, copy))
-    return held
+    return list(origin.tiles(rows, columns, True)) if isinstance(origin, TileSource) else origin
 
 
 def _product(

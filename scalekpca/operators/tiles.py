@@ -1,7 +1,9 @@
 """The tiles of a rectangle of the kernel matrix, wherever they come from, and their products."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -11,64 +13,70 @@ from scalekpca.storage.kernel_store import KernelStore
 from scalekpca.tiling import spans
 
 Tile = tuple[slice, slice, np.ndarray]
-"""A tile's rows and columns within its rectangle, and its values, valid until the next tile."""
+"""A tile's rows and columns within its rectangle, and its values."""
+
+Operands = dict[int, Any]
+"""Operands by the number of their first row."""
 
 
 @dataclass(frozen=True)
 class TileSource:
-    """How tiles are made, and the store that keeps them, if any."""
+    """How tiles are made, and the store that keeps them, if any.
+
+    `lefts` and `rights` keep operands from one rectangle to the next. They suit one set of rows.
+    """
 
     kernel: Kernel
     dtype: str
     size: int = 512
     store: KernelStore | None = None
+    lefts: Operands | None = field(default=None, compare=False)
+    rights: Operands | None = field(default=None, compare=False)
 
-    def tiles(self, rows: Rows, columns: Rows | None = None) -> Iterator[Tile]:
-        """The tiles of K(rows, columns), or the upper triangle of K(rows, rows)."""
-        rectangle = _Rectangle(self, rows, rows if columns is None else columns)
-        for i, row_span in enumerate(spans(len(rows), self.size)):
-            for column_span in rectangle.column_spans[i if columns is None else 0 :]:
-                yield row_span, column_span, rectangle.tile(row_span, column_span)
+    def tiles(self, rows: Rows, columns: Rows | None = None, last: bool = False) -> Iterator[Tile]:
+        """The tiles of K(rows, columns), or the upper triangle of K(rows, rows).
+
+        Each is valid until the next, unless they are to `last`.
+        """
+        down = _Side(rows, self.kernel.left, self.dtype, self.lefts)
+        rights = {} if self.rights is None else self.rights
+        across = _Side(rows if columns is None else columns, self.kernel.right, self.dtype, rights)
+        places = [
+            (row_span, column_span)
+            for row_span in spans(len(rows), self.size)
+            for column_span in spans(len(across.rows), self.size)
+            if columns is not None or row_span.start <= column_span.start
+        ]
+        shapes = [(i.stop - i.start, j.stop - j.start) for i, j in places]
+        # One slab for lasting tiles, which the system can back with huge pages.
+        room = np.empty((sum if last else max)(map(math.prod, shapes)), self.dtype)
+        for (i, j), shape in zip(places, shapes, strict=True):
+            corner = rows.start + i.start, across.rows.start + j.start
+            tile = self.store.read_tile(*corner) if self.store else None
+            if tile is None:
+                tile = room[: math.prod(shape)].reshape(shape)
+                self.kernel.fill(down.operand(i), across.operand(j), tile)
+                if self.store:
+                    self.store.write_tile(*corner, tile)
+                room = room[tile.size * last :]
+            yield i, j, tile
 
 
-class _Rectangle:
-    """Reads rows and makes operands only once a tile must be computed."""
+class _Side:
+    """Reads rows and makes an operand only once a tile must be computed."""
 
-    def __init__(self, source: TileSource, rows: Rows, columns: Rows) -> None:
-        self.source, self.rows, self.columns = source, rows, columns
-        self.column_spans = spans(len(columns), source.size)
-        self._left_span: slice | None = None
+    def __init__(self, rows: Rows, make: Callable[..., Any], dtype: str, kept: Operands | None):
+        self.rows, self._make, self._dtype = rows, make, dtype
+        self._kept, self._keeps_all = {} if kept is None else kept, kept is not None
+        self._raw: Any = None
 
-    def tile(self, row_span: slice, column_span: slice) -> np.ndarray:
-        store = self.source.store
-        if store is None:
-            return self._compute(row_span, column_span)
-        corner = self.rows.start + row_span.start, self.columns.start + column_span.start
-        tile = store.read_tile(*corner)
-        if tile is None:
-            tile = self._compute(row_span, column_span)
-            store.write_tile(*corner, tile)
-        return tile
-
-    def _compute(self, row_span: slice, column_span: slice) -> np.ndarray:
-        kernel, dtype = self.source.kernel, self.source.dtype
-        if self._left_span is None:
-            self._prepare()
-        if self._left_span != row_span:
-            self._left = kernel.left(self.rows.scaling(self._raw[row_span]), dtype)
-            self._left_span = row_span
-        height, width = row_span.stop - row_span.start, column_span.stop - column_span.start
-        tile = self._buffer[: height * width].reshape(height, width)
-        kernel.fill(self._left, self._right[column_span.start], tile)
-        return tile
-
-    def _prepare(self) -> None:
-        kernel, dtype, size = self.source.kernel, self.source.dtype, self.source.size
-        raw, scaling = self.columns.read(), self.columns.scaling
-        self._right = {s.start: kernel.right(scaling(raw[s]), dtype) for s in self.column_spans}
-        self._raw = raw if self.columns is self.rows else self.rows.read()
-        area = min(size, len(self.rows)) * min(size, len(raw))
-        self._buffer = np.empty(area, dtype)
+    def operand(self, span: slice) -> Any:
+        if (first := self.rows.start + span.start) not in self._kept:
+            if not self._keeps_all:
+                self._kept.clear()
+            self._raw = self.rows.read() if self._raw is None else self._raw
+            self._kept[first] = self._make(self.rows.scaling(self._raw[span]), self._dtype)
+        return self._kept[first]
 
 
 def multiply(

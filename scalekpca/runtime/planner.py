@@ -123,7 +123,8 @@ class Planner:
             small = n <= (_DENSE_UP_TO if here and self.resources.fits(100 * n * n) else 300)
             many = 8 * count >= n or (_DENSE_SHARE * count >= n and self.resources.fits(50 * n * n))
             solver = "dense" if small or many else "block"
-        tile = 1024 if storage == "zarr" or d > 100 else 768 if precision == "float32" else 384
+        tile = 640 if precision == "float32" else 384
+        tile = 1024 if storage == "zarr" or self.rows.is_sparse else tile
         tile = min(tile, round_up(n, 8))
         # The warm start should cost less than the sweeps that it saves.
         landmarks = min(max(int(3 * n**0.5), 10 * count), 900 + 4 * count, n // 6)

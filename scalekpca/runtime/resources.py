@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from scalekpca.data.rows import Rows
+from scalekpca.data.rows import BLOCK_ROWS, Rows
 from scalekpca.errors import LimitError
 from scalekpca.runtime.executor import RESULTS_PER_THREAD
 from scalekpca.runtime.memory import format_size
@@ -103,7 +103,9 @@ class Resources:
         row_seconds = work * entry_seconds(rows.width, width) + 3e-9 * rows.width
         n_tasks = max(1, min(2 * self.n_threads, int(len(rows) * row_seconds / 0.005)))
         by_time = max(1024, int(TASK_SECONDS / row_seconds))
-        return max(64, min(_TASK_ROWS, by_memory, by_time, -(-len(rows) // n_tasks)))
+        most = min(_TASK_ROWS, by_memory, by_time)
+        most = most // BLOCK_ROWS * BLOCK_ROWS or most  # no short block, which costs more a row
+        return max(64, min(most, -(-len(rows) // n_tasks)))
 
 
 def entry_seconds(n_features: int, width: int = 0) -> float:

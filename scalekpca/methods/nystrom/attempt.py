@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scalekpca.data.rows import Rows
 from scalekpca.methods.model import Model
 from scalekpca.methods.nystrom.error import draw_probes, estimate_error
 from scalekpca.methods.nystrom.totals import Outliers, Totals, sum_rows
@@ -16,6 +17,8 @@ from scalekpca.operators.expansion import Expansion
 from scalekpca.points import SparseRows, squared_norms
 from scalekpca.runtime.nystrom_plan import NystromPlan
 from scalekpca.runtime.session import Session
+
+_KEPT_BYTES = 250e6
 
 
 @dataclass(frozen=True)
@@ -67,10 +70,7 @@ def attempt(
         expansion = replace(expansion, float32_reach=reach)
     drawn, probes = draw_probes(picture, held_out[:, 1 : 1 + space.checked], plan.probes, rng)
 
-    # Coordinates no wider than the rows are worth keeping: they save a pass.
-    keep = rows.in_memory and 0 < space.rank <= rows.width
-    keep = keep and 8 * n * space.rank < session.resources().memory / 4
-    kept = np.empty((n, space.rank)) if keep else None
+    kept = _room_for_coordinates(rows, space.rank, expansion, session)
     totals = sum_rows(rows, expansion, probes.points, space.checked, session, kept)
 
     mean_likeness, mean = totals.values[0] / n, totals.values[1:] / n
@@ -113,7 +113,7 @@ def attempt(
         notes=(),
         center=picture.likeness(problem, picture.axes[:, : space.rank] @ mean),
     )
-    scores = None if kept is None else kept @ rotation - mean @ rotation
+    scores = None if kept is None else _rotated(kept, mean, rotation)
     spanned = values.sum() + picture.variances[space.rank :].sum()
     return Attempt(model, picture, totals.outliers, scores, spanned)
 
@@ -130,6 +130,21 @@ def _subspace(
     rank = max(plan.rank, checked, int((variances >= smallest / 8).sum()))
     hidden += variances[rank:].max(initial=0)
     return _Subspace(min(rank, len(variances)), min(checked, len(variances)), smallest, hidden)
+
+
+def _room_for_coordinates(
+    rows: Rows, rank: int, expansion: Expansion, session: Session
+) -> np.ndarray | None:
+    """Keeping them saves a pass. It is for rows in memory, and only within bounds."""
+    dtype = np.dtype(np.float32 if expansion.float32_reach else np.float64)
+    room = min(session.resources().memory / 4, max(rows.nbytes, _KEPT_BYTES))
+    fits = rows.in_memory and 0 < len(rows) * rank * dtype.itemsize < room
+    return np.empty((len(rows), rank), dtype) if fits else None
+
+
+def _rotated(coordinates: np.ndarray, mean: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    scores = coordinates @ rotation.astype(coordinates.dtype)
+    return scores - mean @ rotation
 
 
 def _remainders(

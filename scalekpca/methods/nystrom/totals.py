@@ -1,6 +1,6 @@
 """Nyström's pass over all rows: their covariance along a sketch's axes, and what checks it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from scalekpca.centering import column_sums
 from scalekpca.data.rows import Rows
 from scalekpca.operators.expansion import Expansion
-from scalekpca.operators.tiles import multiply
+from scalekpca.operators.tiles import Operands
 from scalekpca.points import squared_norms, stack
 from scalekpca.runtime.session import Session
 
@@ -70,7 +70,7 @@ def sum_rows(
         "Fitting",
         _sum_part,
         rows,
-        (expansion, probes, checked, out is not None),
+        (expansion, probes, checked, None if out is None else out.dtype),
         merge,
         width=0 if out is None else expansion.width,
         work=3 * len(expansion.basis),
@@ -79,26 +79,29 @@ def sum_rows(
 
 
 def _sum_part(
-    rows: Rows, expansion: Expansion, probes: np.ndarray, checked: int, keep: bool
+    rows: Rows, expansion: Expansion, probes: np.ndarray, checked: int, keep: np.dtype | None
 ) -> tuple[Totals, list[np.ndarray]]:
     totals, kept = [], []
+    probe_operands: dict[str, Operands] = {"float32": {}, "float64": {}}
     for span, points in rows.blocks():
-        values = expansion.values(points)
+        values = expansion.values(points, groups := expansion.by_precision(points))
         own = expansion.kernel.diagonal(points)
         distances = own - 2 * values[:, 0] - squared_norms(values[:, 1:])  # less a constant
         indices = np.arange(rows.start + span.start, rows.start + span.stop)
 
         probed = np.zeros((len(probes), 1 + checked))
-        for source, chosen in expansion.by_precision(points):
+        for source, group, chosen in groups:
             vectors = values[chosen, : 1 + checked].astype(source.dtype)
             vectors[:, 0] = 1
-            multiply(source.tiles(Rows.of(probes), Rows.of(points[chosen])), vectors, probed)
+            source = replace(source, rights=probe_operands[source.dtype])
+            for i, j, tile in source.tiles(group, Rows.of(probes)):
+                probed[j] += tile.T @ vectors[i]
 
         outliers = Outliers(distances, indices, points).farthest()
         sums, products = column_sums(values), values.T @ values
         totals.append(Totals(sums, products, float(own.sum()), probed, outliers))
         if len(totals) > 1:
             totals[0].add(totals.pop())
-        if keep:
-            kept.append(values[:, 1:])
+        if keep is not None:
+            kept.append(values[:, 1:].astype(keep))
     return totals[0], kept
