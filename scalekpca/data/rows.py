@@ -26,10 +26,9 @@ class Scaling:
     scale: np.ndarray | None = None
 
     def __call__(self, block: np.ndarray) -> np.ndarray:
-        block = block.astype(np.float64, copy=False)
         if self.center is None:
-            return block
-        block = block - self.center
+            return block.astype(np.float64, copy=False)
+        block = np.subtract(block, self.center, dtype=np.float64)
         if self.scale is not None:
             block /= self.scale
         return block

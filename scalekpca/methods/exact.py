@@ -7,21 +7,24 @@ import numpy as np
 
 from scalekpca.centering import remove_means
 from scalekpca.errors import InputError
+from scalekpca.methods.low_rank import solve_low_rank
 from scalekpca.methods.model import Model
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.settings import Settings
 from scalekpca.methods.share import count_holding, grown_count, likely_count, sampled_spectrum
 from scalekpca.methods.signs import leading_entries
 from scalekpca.methods.sketch import Sketch, scout, sketch
-from scalekpca.methods.solving import KernelMatrix, Operators, solve
+from scalekpca.methods.solving import KernelMatrix, Operator, Operators, solve
 from scalekpca.methods.warm_start import continued, random_start, warm_start
 from scalekpca.operators.expansion import Expansion
 from scalekpca.runtime.exact_plan import ExactPlan
 from scalekpca.runtime.planner import Planner
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.base import Eigenpairs, Goal, Start
+from scalekpca.solvers.krylov import refined
 
 _CLEAR = 30  # times the rounding, for a component that was not asked for by number
+_LOW_RANK = {"eigen_solver": "low_rank", "kernel_storage": "none", "precision": "float64"}
 _INDEFINITE = (
     "The kernel is indefinite on these rows. The components are its largest positive ones, any "
     "others are zero, and shares of variance have no meaning."
@@ -60,8 +63,12 @@ def fit_exact(
         plan = planner.plan(rounding.choose(asked, tol, smallest))
         goal = Goal(count, tol, rounding.noise[plan.precision], settings.max_iter)
         reach = 4 * rounding.reach if plan.precision == "float32" else 0.0
-        start = partial(_start, problem, picture, plan, goal.noise, reach, found, rng, session)
-        pairs, row_means = solve(problem, operators.serving(plan), plan, goal, start)
+        start = partial(_start, problem, picture, plan, goal, reach, found, rng, session)
+        solved = None
+        if picture and settings.eigen_solver == session.compute.kernel_storage == "auto":
+            solved = solve_low_rank(problem, picture, goal, session)
+        details = _LOW_RANK if solved else plan.describe()
+        pairs, row_means = solved or solve(problem, operators.serving(plan), plan, goal, start)
         values = np.where(pairs.values > goal.noise, pairs.values, 0)
         total, kept = matrix.trace - float(row_means.sum()), count
         if settings.n_components is None:
@@ -74,7 +81,7 @@ def fit_exact(
         smallest = pairs.values[(count if settings.n_components is None else kept) - 1]
         if plan.precision == "float64" or rounding.float32_meets(tol, smallest):
             break
-        del pairs
+        del pairs, solved
 
     pairs = Eigenpairs(*(part[..., :kept] for part in pairs))
     model = _model(problem, pairs, row_means, goal, reach)
@@ -82,7 +89,7 @@ def fit_exact(
         model,
         total_variance=None if indefinite else total,
         n_passes=operators.n_sweeps,
-        details=plan.describe() | {"tol": tol},
+        details=details | {"tol": tol},
         notes=model.notes + (_INDEFINITE,) * indefinite,
     )
 
@@ -106,15 +113,20 @@ def _start(
     problem: Problem,
     picture: Sketch | None,
     plan: ExactPlan,
-    noise: float,
+    goal: Goal,
     reach: float,
     found: np.ndarray | None,
     rng: np.random.Generator,
     session: Session,
+    operator: Operator,
 ) -> Start:
-    warm = picture and warm_start(problem, picture, plan, noise, reach, rng, session)
+    warm = picture and warm_start(problem, picture, plan, goal.noise, reach, rng, session)
     start = warm or random_start(plan, rng)
-    return start if found is None else continued(start, found)
+    if found is not None:
+        return continued(start, found)
+    if plan.narrow and not warm and not goal.max_iter:
+        return refined(operator, start, goal, plan.capacity, plan.narrow)
+    return start
 
 
 def _model(

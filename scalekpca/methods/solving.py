@@ -42,7 +42,10 @@ def computed_matrix(
 ) -> KernelMatrix:
     try_float32 = "float32" in (first.precision, session.compute.precision)
     rounding = measure_rounding(problem, first.count, try_float32, rng, session)
-    trace = session.collect("Reading", _diagonal, problem.rows, problem.kernel).sum()
+    if problem.kernel.stationary:
+        trace = len(problem.rows) * problem.kernel.diagonal(problem.sample[:1])[0]
+    else:
+        trace = session.collect("Reading", _diagonal, problem.rows, problem.kernel).sum()
 
     def operator(plan: ExactPlan) -> Operator:
         if plan.storage == "none":
@@ -76,13 +79,17 @@ class Operators:
 
 
 def solve(
-    problem: Problem, operator: Operator, plan: ExactPlan, goal: Goal, start: Callable[[], Start]
+    problem: Problem,
+    operator: Operator,
+    plan: ExactPlan,
+    goal: Goal,
+    start: Callable[[Operator], Start],
 ) -> tuple[Eigenpairs, np.ndarray]:
     """The eigenpairs, and the kernel's row means."""
     if plan.solver == "dense" and not isinstance(operator, FactoredKernel):
         pairs = solve_dense(operator.to_dense(), goal)
     else:
-        pairs = _iterate(operator, start(), problem, plan, goal)
+        pairs = _iterate(operator, start(operator), problem, plan, goal)
     operator.finish(pairs.vectors)
     return pairs, operator.row_means
 

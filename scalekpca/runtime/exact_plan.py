@@ -32,6 +32,7 @@ class ExactPlan:
     capacity: int  # the most vectors in the solver's basis
     landmarks: int  # of the warm start; 0 for none
     rank: int  # directions that the warm start keeps for every row
+    narrow: int = 0  # vectors in each sweep of a Lanczos start; 0 for none
 
     @property
     def itemsize(self) -> int:
@@ -51,6 +52,8 @@ class ExactPlan:
     def expected_sweeps(self) -> int:
         if self.solver == "arpack":
             return 2 * self.count + 12
+        if self.narrow:
+            return 5 + 3 * self.count // self.narrow
         return 1 if self.solver == "dense" else 3 if self.landmarks else 7
 
     def describe(self) -> dict[str, str]:
@@ -120,8 +123,8 @@ class ExactPlan:
         """A rough time for the sweeps, on hardware like that of docs/performance.md."""
         sweeps = self.expected_sweeps
         compute = entry_seconds(self.n_features) * self.itemsize / 4
-        width = 2 if self.solver == "arpack" else self.block
-        multiply = sweeps * 0.055e-9 * width * self.itemsize / 4
+        width = 2 if self.solver == "arpack" else self.narrow or self.block
+        multiply = sweeps * 0.055e-9 * (width + 6) * self.itemsize / 4
         if self.storage == "none":
             return (
                 sweeps * self.n_rows * (self.n_features + 30) * 3e-9 * width / resources.n_threads

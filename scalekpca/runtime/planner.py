@@ -18,7 +18,6 @@ from scalekpca.tiling import round_up
 # What to give up as memory gets short: blocks in the basis, spare starting vectors (in blocks),
 # and the share of the warm start's directions that is kept.
 _LEVELS = [(10, 1, 1), (6, 1, 1), (4, 0.4, 1), (3, 0.4, 0.5), (3, 0, 0.6), (3, 0, 0.2), (3, 0, 0)]
-_DENSE_SHARE = 12  # from one component in this many rows, LAPACK is the sooner
 _DENSE_UP_TO = 2000  # rows, where this process has the memory and does the work itself
 _MOST_PANELS = 24  # on a cluster, unless threads would idle: traffic grows with their number
 _FREE_BLOCK = 31  # vectors that cost little more than one, where fetching a tile is the work
@@ -102,7 +101,7 @@ class Planner:
             if plan and not (refusal := _disk_refusal(plan, self.session)):
                 fitting.append(plan)
                 if storage == "memory":  # held tiles can make sweeps cheaper than a warm start
-                    fitting.append(replace(plan, landmarks=0, rank=0))
+                    fitting.append(replace(plan, landmarks=0, rank=0, narrow=self._narrow(plan)))
         if fitting:
             return min(fitting, key=lambda plan: plan.seconds(resources))
         *_, leanest = self._plans(precision, storages[0])
@@ -110,6 +109,15 @@ class Planner:
         raise refusal or resources.refusal(
             what, *leanest.memory(resources, rows), remedy=self._remedy(leanest)
         )
+
+    def _narrow(self, plan: ExactPlan) -> int:
+        """Many short sweeps would wait on a cluster's scheduler, and leave nothing to resume."""
+        if self.solver not in ("auto", "block") or plan.solver != "block":
+            return 0
+        if self.resources.worker_limit or self.session.work_dir.named:
+            return 0
+        width = 8 if self.count < 20 else 16 if self.count < 200 else 32
+        return width if width < plan.block else 0
 
     def _fits(self, plan: ExactPlan) -> bool:
         return self.resources.fits(*plan.memory(self.resources, self.rows))
@@ -121,8 +129,7 @@ class Planner:
         if solver == "auto":
             here = self.session.compute.kernel_storage == "auto" and not self.resources.worker_limit
             small = n <= (_DENSE_UP_TO if here and self.resources.fits(100 * n * n) else 300)
-            many = 8 * count >= n or (_DENSE_SHARE * count >= n and self.resources.fits(50 * n * n))
-            solver = "dense" if small or many else "block"
+            solver = "dense" if small or 8 * count >= n else "block"
         tile = 640 if precision == "float32" else 384
         tile = 1024 if storage == "zarr" or self.rows.is_sparse else tile
         tile = min(tile, round_up(n, 8))
@@ -195,7 +202,8 @@ def _storages(session: Session) -> list[Storage]:
 def _panel(n_rows: int, n_features: int, width: int, tile: int, resources: Resources) -> int:
     """Enough tasks to keep every thread busy to the end, none too short or too long."""
     entry = entry_seconds(n_features, 2 * width)
-    balanced = math.ceil(math.sqrt(24 * resources.n_threads))
+    # Each task prepares its own operands, which for wide rows costs more than an idle moment.
+    balanced = math.ceil(math.sqrt((24 if n_features < 300 else 8) * resources.n_threads))
     worthwhile = max(2, int(n_rows * math.sqrt(entry / 0.02)))
     short = math.ceil(n_rows * math.sqrt(entry / TASK_SECONDS))
     if resources.worker_limit:

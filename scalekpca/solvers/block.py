@@ -39,7 +39,9 @@ def solve_block(product: Product, start: Start, goal: Goal, capacity: int) -> Ei
         norms = np.sqrt(squared_norms(residuals.T))
 
         blind = not start.covers and sweep < _BLIND_SWEEPS
-        unsettled = norms > goal.noise if blind else _unsettled(values, norms, goal, start.covers)
+        unsettled = (
+            norms > goal.noise if blind else find_unsettled(values, norms, goal, start.covers)
+        )
         if not unsettled.any() or basis.used == size:
             wanted = slice(goal.count)
             return Eigenpairs(values[wanted], basis.combine(leading[:, wanted]), norms[wanted])
@@ -64,7 +66,7 @@ def solve_block(product: Product, start: Start, goal: Goal, capacity: int) -> Ei
     )
 
 
-def _unsettled(values: np.ndarray, norms: np.ndarray, goal: Goal, covers: bool) -> np.ndarray:
+def find_unsettled(values: np.ndarray, norms: np.ndarray, goal: Goal, covers: bool) -> np.ndarray:
     """The wanted pairs that are inaccurate, and the spare ones that might yet overtake them."""
     unsettled = norms > goal.allowed(values)
     last = values[goal.count - 1]
@@ -101,6 +103,11 @@ class Basis:
         self._projection[new, : new.stop] = self._products[:, new].T @ known
         self._projection[: new.start, new] = self._projection[new, : new.start].T
         return True
+
+    def left_over(self, first: int) -> np.ndarray:
+        """The products from this one on, less their part within the basis."""
+        newest = slice(first, self.used)
+        return self._products[:, newest] - self.combine(self._projection[: self.used, newest])
 
     def ritz(self) -> tuple[np.ndarray, np.ndarray]:
         values, coefficients = np.linalg.eigh(self._projection[: self.used, : self.used])

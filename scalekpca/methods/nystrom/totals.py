@@ -70,7 +70,7 @@ def sum_rows(
         "Fitting",
         _sum_part,
         rows,
-        (expansion, probes, checked, None if out is None else out.dtype),
+        (expansion, probes, checked, out is not None),
         merge,
         width=0 if out is None else expansion.width,
         work=3 * len(expansion.basis),
@@ -79,7 +79,7 @@ def sum_rows(
 
 
 def _sum_part(
-    rows: Rows, expansion: Expansion, probes: np.ndarray, checked: int, keep: np.dtype | None
+    rows: Rows, expansion: Expansion, probes: np.ndarray, checked: int, keep: bool
 ) -> tuple[Totals, list[np.ndarray]]:
     totals, kept = [], []
     probe_operands: dict[str, Operands] = {"float32": {}, "float64": {}}
@@ -90,7 +90,7 @@ def _sum_part(
         indices = np.arange(rows.start + span.start, rows.start + span.stop)
 
         probed = np.zeros((len(probes), 1 + checked))
-        for source, group, chosen in groups:
+        for source, group, chosen in groups if len(probes) else []:
             vectors = values[chosen, : 1 + checked].astype(source.dtype)
             vectors[:, 0] = 1
             source = replace(source, rights=probe_operands[source.dtype])
@@ -98,10 +98,12 @@ def _sum_part(
                 probed[j] += tile.T @ vectors[i]
 
         outliers = Outliers(distances, indices, points).farthest()
-        sums, products = column_sums(values), values.T @ values
+        # The values hold no more digits than their tiles did.
+        rounded = values.astype(groups[-1].source.dtype, copy=False)
+        sums, products = column_sums(values), (rounded.T @ rounded).astype(np.float64)
         totals.append(Totals(sums, products, float(own.sum()), probed, outliers))
         if len(totals) > 1:
             totals[0].add(totals.pop())
-        if keep is not None:
-            kept.append(values[:, 1:].astype(keep))
+        if keep:
+            kept.append(rounded[:, 1:])
     return totals[0], kept

@@ -1,0 +1,50 @@
+"""Exact eigenpairs with no sweep, where landmarks provably span nearly all of the kernel.
+
+What a projection in feature space leaves out is positive semi-definite. So its trace, which one
+pass gives, bounds every residual and every eigenvalue that could have been missed.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from scalekpca.methods.nystrom.totals import sum_rows
+from scalekpca.methods.problem import Problem
+from scalekpca.methods.sketch import Sketch
+from scalekpca.runtime.session import Session
+from scalekpca.solvers.base import Eigenpairs, Goal
+
+_DROPPED = 0.02  # of the allowed error, for the sketch's last axes
+
+
+def solve_low_rank(
+    problem: Problem, sketch: Sketch, goal: Goal, session: Session
+) -> tuple[Eigenpairs, np.ndarray] | None:
+    """The eigenpairs and the kernel's row means, or None if the bound does not meet the goal."""
+    rows, n, count = problem.rows, len(problem.rows), goal.count
+    variances = sketch.variances[: sketch.n_real]
+    if len(variances) < count:
+        return None
+    allowed = goal.tol * variances[count - 1] - goal.noise
+    if sketch.total_unexplained >= allowed:
+        return None
+    rank = max(count, int((np.cumsum(variances[::-1]) > _DROPPED * allowed).sum()))
+
+    # k(x, y) is the two rows' likenesses, the product of their coordinates, and what is left out.
+    likeness = sketch.likeness(problem)
+    coordinates = sketch.expansion(problem, sketch.axes[:, :rank], 0.0)
+    totals = sum_rows(rows, coordinates.beside(likeness), problem.sample[:0], 0, session)
+    mean_likeness, mean = totals.values[0] / n, totals.values[1:] / n
+    products = totals.products[1:, 1:]
+    left_out = abs(totals.self_similarity - 2 * n * mean_likeness - products.trace())
+    values, axes = (part[..., ::-1] for part in np.linalg.eigh(products - n * np.outer(mean, mean)))
+    values, axes = values[:count], axes[:, :count]
+    if left_out + goal.noise > goal.tol * values[-1]:
+        return None
+
+    mixtures = np.c_[mean, axes / np.sqrt(values)]
+    weights, offset = coordinates.weights @ mixtures, coordinates.offset @ mixtures
+    weights[:, :1] += likeness.weights
+    offset += np.r_[likeness.offset - mean_likeness, mean @ mixtures[:, 1:]]
+    found = replace(coordinates, weights=weights, offset=offset).collect(rows, session)
+    return Eigenpairs(values, found[:, 1:], np.full(count, left_out)), found[:, 0]
