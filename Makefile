@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint notebooks
+.PHONY: run test lint notebooks benchmarks
 
 run: $(VENV)/installed
 	$(BIN)/scalekpca run configs/quickstart.yaml --overwrite
@@ -18,6 +18,10 @@ lint: $(VENV)/installed-dev
 
 notebooks: $(VENV)/installed-dev
 	PATH="$(abspath $(BIN)):$$PATH" jupyter execute notebooks/*.ipynb
+
+benchmarks: | $(BIN)/pip
+	$(BIN)/pip install -q -e ".[benchmarks]"
+	$(BIN)/python benchmarks/run.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -10,8 +10,9 @@ from multiprocessing import get_context
 
 import datasets
 import numpy as np
-from distributed import Client, LocalCluster
-from harness import best_of, error, header, main, row
+from distributed import Client
+from harness import error, header, main, measure, row
+from interfaces import workers as local_workers
 
 from scalekpca import Compute, KernelPCA
 from scalekpca.runtime.executor import blas_threads
@@ -30,17 +31,11 @@ def workers():
     X = datasets.load("flights", 100_000)
     header("Scheduler", "Time", "Sweeps")
     for count in (2, 1):
-        seconds, model = best_of(2, lambda count=count: fit(X, n_workers=count))
+        seconds, _, model, _ = measure(lambda count=count: fit(X, n_workers=count))
         row(f"threads: {count}", f"{seconds:.1f} s", model.n_passes_)
     for count in (2, 1):
-        options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-        with (
-            LocalCluster(n_workers=count, **options) as cluster,
-            Client(cluster),
-            blas_threads(count),
-        ):
-            fit(X[:3000])  # start-up aside
-            seconds, model = best_of(2, fit, X)
+        with local_workers(count), blas_threads(count):
+            seconds, _, model, _ = measure(fit, X)
         row(f"single-thread workers: {count}", f"{seconds:.1f} s", model.n_passes_)
 
 
@@ -56,7 +51,7 @@ def ceiling():
 
 def lone_fit(n_rows):
     X = datasets.load("flights", n_rows)
-    return best_of(1, lambda: fit(X, n_workers=1))[0]
+    return measure(lambda: fit(X, n_workers=1), most=1).seconds
 
 
 def overheads():
@@ -65,7 +60,7 @@ def overheads():
 
         def seconds_each(count, size):
             tasks = [(size // 8,)] * count
-            return best_of(2, session.executor.each, "", np.ones, tasks, lambda *_: None)[0] / count
+            return measure(session.executor.each, "", np.ones, tasks, lambda *_: None)[0] / count
 
         task, large = seconds_each(1000, 8), seconds_each(200, 10**7)
     print(f"\nA task: {1e3 * task:.1f} ms. Results: {10 / (large - task):.0f} MB/s.")
@@ -133,8 +128,8 @@ def on_the_client():
             (100_000, "recompute"),
         ]:
             X, before = datasets.load("flights", n), sent(client)
-            seconds, model = best_of(
-                1, lambda X=X, s=storage: fit(X, scheduler=client, kernel_storage=s)
+            seconds, _, model, _ = measure(
+                lambda X=X, s=storage: fit(X, scheduler=client, kernel_storage=s), most=1
             )
             moved = (sent(client) - before) / model.n_passes_
             sizes = (

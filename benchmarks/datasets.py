@@ -11,6 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
+from sklearn.preprocessing import normalize
+
+from scalekpca import KernelPCA
 
 FOLDER = Path(os.environ.get("SCALEKPCA_DATA", Path(__file__).parent / "data"))
 
@@ -35,8 +39,39 @@ def million_flights():
     return X[rng.integers(len(X), size=10**6)] + 0.05 * rng.normal(size=(10**6, 13))
 
 
+def generated(n, d, decay):
+    """Heavy-tailed rows whose j-th feature has a variance of j ** -decay."""
+    rows = np.random.default_rng([n, d]).standard_t(5, size=(n, d))
+    return rows * np.arange(1, d + 1) ** (-decay / 2)
+
+
+def documents(n, n_words=50_000, length=120, n_topics=30):
+    """Unit tf-idf rows of Zipf-distributed words, half of them from one topic's own ranking."""
+    rng = np.random.default_rng(0)
+    chances = 1 / np.arange(1, n_words + 1)
+    words = rng.choice(n_words, (n, length), p=chances / chances.sum())
+    topics = np.array([rng.permutation(n_words) for _ in range(n_topics)])
+    weights = np.linspace(3, 1, n_topics)
+    topic = rng.choice(n_topics, (n, 1), p=weights / weights.sum())
+    words[:, ::2] = topics[topic, words[:, ::2]]
+    places = np.repeat(np.arange(n), length).astype(np.int32), words.ravel().astype(np.int32)
+    X = scipy.sparse.csr_array((np.ones(words.size), places), (n, n_words))
+    X.data *= np.log(n / np.bincount(X.indices)[X.indices]) + 1
+    return normalize(X)
+
+
+def eigenvalues(name, X, k, **kernel):
+    """The reference: sweeps to tol=1e-9, or above 20,000 rows to 1e-4. They are kept."""
+    path = FOLDER / f"{name}-{X.shape[0]}-{k}.eigenvalues.npy"
+    if not path.exists():
+        tight = {"tol": 1e-9, "eigen_solver": "randomized"}
+        solver = tight if X.shape[0] <= 20_000 else {"eigen_solver": "block"}
+        np.save(path, KernelPCA(k, **kernel, **solver).fit(X).eigenvalues_)
+    return np.load(path)
+
+
 def gamma(X):
-    return 1 / (X.shape[1] * X.var())
+    return 1 / (X.shape[1] * float(X.var(dtype=float)))
 
 
 def prepare(flights_zip, fashion_folder):

@@ -1,137 +1,117 @@
-"""The exact method beside its peers.
+"""The exact method with the RBF kernel, beside scikit-learn and beside the hardware's limit."""
 
-python benchmarks/exact.py [peer] [transform] [stored] [whole] [sizes] [million]
-"""
+from functools import partial
 
-import tempfile
-
-import dask.array as da
 import datasets
 import numpy as np
-from harness import best_of, error, header, main, row, run_job
-from scipy.sparse.linalg import LinearOperator, eigsh
+from dask.system import CPU_COUNT
+from harness import Line, Run, error, measure, variances
 from sklearn import decomposition
+from sklearn.datasets import make_swiss_roll
 
 from scalekpca import Compute, KernelPCA
+from scalekpca.data.rows import Rows
+from scalekpca.kernels import RBF
+from scalekpca.kernels.exp2 import exp2_minus
+from scalekpca.methods.fit import planner_for
+from scalekpca.methods.settings import Settings
+from scalekpca.operators.sweep import CenteredKernel
+from scalekpca.operators.tiles import TileSource
+from scalekpca.runtime.executor import blas_threads
+from scalekpca.runtime.session import open_session
+
+DECAYS = {"fast": 2, "slow": 0.5}
 
 
-def ours(X, k, settings):
-    model = KernelPCA(k, kernel="rbf", method="exact", **settings)
-    model.fit_transform(X)
-    return model
+def fastest(runs, tol):
+    """The name and run of the fastest that is accurate, or else of the most accurate."""
+    return min(runs.items(), key=lambda item: (max(item[1].error, tol), item[1].seconds))
 
 
-def scikit_learn(X, k, gamma, repeats):
-    """The faster of its two iterative solvers on float32 input, or at our accuracy for few rows."""
-    rows, times = X.astype(np.float32), {}
-    settings = [("arpack", 1e-4), ("randomized", 0)]
-    if len(X) <= 2000:
-        rows, settings = X, [("arpack", 0), ("dense", 0)]
-    for solver, tol in settings:
-        model = decomposition.KernelPCA(k, kernel="rbf", gamma=gamma, eigen_solver=solver, tol=tol)
-        times[solver] = best_of(repeats, model.fit_transform, rows)[0]
-    return min((seconds, solver) for solver, seconds in times.items())
+def compare(name, X, k, target=2):
+    """Up to 2,000 rows both sides solve to float64's limit, and above to 1e-4 from float32 rows."""
+    solvers, tol = (("arpack", "dense"), 0) if len(X) <= 2000 else (("arpack", "randomized"), 1e-4)
+    X, kernel = (
+        X.astype(np.float32 if tol else float),
+        {"kernel": "rbf", "gamma": datasets.gamma(X)},
+    )
+    true = datasets.eigenvalues(f"{name}-{X.shape[1]}", X, k, **kernel)
+
+    def run(kind, **options):
+        fit = measure(lambda: kind(k, **kernel, **options).fit_transform(X), seconds=5)
+        return fit.judged(lambda scores: error(variances(scores), true))
+
+    ours = run(KernelPCA)
+    runs = {s: run(decomposition.KernelPCA, eigen_solver=s, tol=tol) for s in solvers}
+    solver, theirs = fastest(runs, tol or 1e-9)
+    target = target or theirs.seconds / max(1.1 * theirs.seconds, theirs.seconds + 0.005)
+    return Line(f"{name}, {len(X):,} x {X.shape[1]:,}, k = {k}", solver, theirs, ours, target)
 
 
-def compare(name, X, k, repeats):
-    gamma = datasets.gamma(X)
-    seconds, model = best_of(repeats, ours, X, k, {"gamma": gamma})
-    peer_seconds, solver = scikit_learn(X, k, gamma, repeats)
-    true = ours(X, k, {"gamma": gamma, "tol": 1e-9, "eigen_solver": "randomized"}).eigenvalues_
-    times = f"{peer_seconds:.3g} s ({solver})", f"{seconds:.3g} s", f"{peer_seconds / seconds:.1f}x"
-    row(name, k, *times, model.n_passes_, f"{error(model.eigenvalues_, true):.0e}")
-
-
-COLUMNS = "Input", "k", "scikit-learn", "scalekpca", "Ratio", "Sweeps", "Eigenvalue error"
-
-
-def peer():
-    header(*COLUMNS)
-    for name in ("flights", "fashion"):
+def exact():
+    for name, target in (("flights", 5), ("fashion", 3)):
         for k in (10, 50):
-            compare(f"{name}, 20,000", datasets.load(name, 20_000), k, repeats=2)
+            yield compare(name, datasets.load(name, 20_000), k, target)
+    for n, d, k in [(5000, 3, 2), (5000, 100, 10), (5000, 3000, 10), (5000, 30, 500)]:
+        for name, decay in DECAYS.items():
+            yield compare(name, datasets.generated(n, d, decay), k)
+    for name, decay in DECAYS.items():
+        yield compare(name, datasets.generated(12_000, 300, decay), 100)
+    yield compare("Swiss roll", make_swiss_roll(30_000, noise=0.3, random_state=0)[0], 10)
 
 
-def sizes():
-    header(*COLUMNS)
-    for n, d in [
-        (200, 10),
-        (1000, 10),
-        (2000, 50),
-        (5000, 3),
-        (5000, 100),
-        (5000, 3000),
-        (10_000, 30),
-    ]:
-        X = np.random.default_rng(0).standard_t(5, size=(n, d)) / np.sqrt(np.arange(1, d + 1))
-        compare(f"generated, {n:,} x {d}", X, 10, repeats=7 if n <= 2000 else 3)
-    compare("generated, 5,000 x 30", X[:5000], 100, repeats=1)
+def small():
+    """The target is to be at most 5 ms or 10% slower."""
+    for n, d, k in [(200, 3, 2), (200, 3000, 10), (500, 30, 10), (1000, 100, 50), (2000, 10, 2)]:
+        for name, decay in DECAYS.items():
+            yield compare(name, datasets.generated(n, d, decay), k, None)
+    yield compare("flights", datasets.load("flights", 2000), 500, None)
+    yield compare("fashion", datasets.load("fashion", 2000), 10, None)
 
 
 def transform():
-    header("Transform, after fitting 20,000", "scikit-learn", "scalekpca", "Ratio")
+    """After fitting 20,000 rows. The error is the largest in a score, over their deviation."""
     for name in ("flights", "fashion"):
-        X = datasets.load(name, 40_000)
-        single, settings = X.astype(np.float32), {"gamma": datasets.gamma(X)}
-        model = ours(X[:20_000], 10, settings)
-        theirs = decomposition.KernelPCA(10, kernel="rbf", eigen_solver="arpack", **settings)
-        theirs.fit(single[:20_000])
-        for count, repeats in ((20_000, 1), (1, 20)):
-            a = best_of(repeats, theirs.transform, single[-count:])[0]
-            b = best_of(repeats, model.transform, single[-count:])[0]
-            row(f"{name}, {count:,}", f"{a:.3g} s", f"{b:.3g} s", f"{a / b:.1f}x")
+        X = datasets.load(name, 40_000).astype(np.float32)
+        train, kernel = X[:20_000], {"kernel": "rbf", "gamma": datasets.gamma(X)}
+        true = KernelPCA(10, tol=1e-9, **kernel).fit(train).transform(X[-200:].astype(float))
+        peer = decomposition.KernelPCA(10, eigen_solver="arpack", tol=1e-4, **kernel)
+        models = peer.fit(train), KernelPCA(10, **kernel).fit(train)
+
+        def wrong(scores, true=true):
+            return np.abs(scores[-200:] - true[-len(scores) :]).max() / true.std()
+
+        for count, target in ((20_000, 5), (1, 1)):
+            runs = (measure(m.transform, X[-count:], most=30).judged(wrong) for m in models)
+            yield Line(f"transform {count:,} of {name}", "scikit-learn", *runs, target)
 
 
-def plain_recipe(X, gamma):
-    """The kernel as a Dask array, written to Zarr, and eigsh on the centred array."""
-    with tempfile.TemporaryDirectory() as folder:
-        rows = da.from_array(X, chunks=(4000, -1))
-        norms = (rows**2).sum(axis=1)
-        da.exp(-gamma * (norms[:, None] + norms - 2 * rows @ rows.T)).to_zarr(f"{folder}/k.zarr")
-        K = da.from_zarr(f"{folder}/k.zarr")
-        means = K.mean(axis=0).compute()
-        centered = K - means - means[:, None] + means.mean()
-        operator = LinearOperator(K.shape, lambda v: (centered @ v).compute(), dtype=float)
-        return eigsh(operator, 10, which="LA", tol=1e-4)[0][::-1]
+def sweep():
+    """One float32 sweep of 15 vectors, beside its arithmetic at the best rates of single tiles."""
+    for n, d, target in ((40_000, 16, 0.7), (20_000, 784, 0.85)):
+        X, kernel = datasets.generated(n, d, 1), RBF(0.05)
+        with open_session(Compute(kernel_storage="recompute")) as session:
+            settings = Settings(n_components=10, kernel=kernel)
+            plan = planner_for(Rows.of(X), settings, session).plan("float32")
+            source = TileSource(kernel, "float32", plan.tile)
+            operator = CenteredKernel(Rows.of(X), source, plan.panel, False, session.executor)
+            ours = measure(operator, np.random.default_rng(0).normal(size=(n, 15)), seconds=8)
+        limit = Run(n * n / 2 * _entry_seconds(d) / CPU_COUNT, 0)
+        yield Line(f"one sweep, {n:,} x {d}", "the limit", limit, ours, target)
 
 
-def stored():
-    X = datasets.load("flights", 20_000)
-    gamma = datasets.gamma(X)
-    plain_seconds, true = best_of(1, plain_recipe, X, gamma)
-    header("Through Zarr", "Time", "Ratio", "Sweeps", "Eigenvalue error")
-    row("plain recipe", f"{plain_seconds:.0f} s", "", "", "")
-    for solver in ("arpack", "block"):
-        settings = {"gamma": gamma, "eigen_solver": solver}
-        settings["compute"] = Compute(kernel_storage="zarr")
-        seconds, model = best_of(2, ours, X, 10, settings)
-        ratio, wrong = f"{plain_seconds / seconds:.0f}x", f"{error(model.eigenvalues_, true):.0e}"
-        row(f"scalekpca, {solver}", f"{seconds:.1f} s", ratio, model.n_passes_, wrong)
-
-
-def whole():
-    header("Job", "Storage", "Limit", "Process peak", "Time", "Sweeps")
-    for name, storage, limit in [("flights", "auto", "1GB"), ("fashion", "zarr", "2GB")]:
-        seconds, summary = run_job(
-            datasets.path(f"{name}.npy"),
-            *("model.method=exact", "model.gamma=scale", "model.standardize=false"),
-            *(f"compute.kernel_storage={storage}", f"compute.memory_limit={limit}"),
-        )
-        job = f"{name}, {summary['n_samples']:,} x {summary['n_features']}"
-        peak = f"{summary['peak_memory_bytes'] / 1e6:.0f} MB"
-        row(job, summary["kernel_storage"], limit, peak, f"{seconds:.0f} s", summary["n_passes"])
-
-
-def million():
-    header("Job", "Limit", "Process peak", "Time", "Sweeps")
-    with tempfile.TemporaryDirectory() as folder:
-        np.save(f"{folder}/X.npy", datasets.million_flights())
-        seconds, summary = run_job(
-            f"{folder}/X.npy", "model.method=exact", "model.gamma=scale", "compute.memory_limit=2GB"
-        )
-    peak = f"{summary['peak_memory_bytes'] / 1e6:,.0f} MB"
-    row("flights, 1,000,000 x 13", "2GB", peak, f"{seconds:,.0f} s", summary["n_passes"])
-
-
-if __name__ == "__main__":
-    main(peer, transform, sizes, stored, whole, million)
+def _entry_seconds(d):
+    """A core's time for each of the four steps, at whatever tile size suits that step best."""
+    times = []
+    with blas_threads(1):
+        for side in (256, 384, 640, 1024):
+            left, right = np.random.default_rng(0).random((2, side, d + 2), np.float32)
+            tile, vectors = np.zeros((side, side), np.float32), np.ones((side, 16), np.float32)
+            steps = [
+                partial(exp2_minus, tile, 0),
+                partial(np.matmul, left, right.T, out=tile),
+                partial(np.matmul, tile, vectors),
+                partial(np.matmul, tile.T, vectors),
+            ]
+            times.append([measure(step, most=30).seconds / side**2 for step in steps])
+    return np.min(times, axis=0).sum()
