@@ -86,7 +86,8 @@ def group_sums(block: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
 
 
 def typical_row(block: Any) -> Any:
-    """The median of each column, as a block of one row. For sparse rows that is about zero."""
+    """Each column's median in the first rows, as a block of one. For sparse rows, about zero."""
     if is_sparse(block):
         return SparseRows((1, block.shape[1]))
-    return np.median(block[:255], axis=0, keepdims=True)
+    count = min(len(block), 255, max(31, 2**16 // block.shape[1]))
+    return np.sort(block[:count].T)[None, :, count // 2].copy()  # sooner than np.median

@@ -78,8 +78,10 @@ def fit_exact(
             found, smallest = pairs.vectors, None
             continue
         # float32 was chosen by an estimate of the smallest eigenvalue, which may have been high.
-        smallest = pairs.values[(count if settings.n_components is None else kept) - 1]
-        if plan.precision == "float64" or rounding.float32_meets(tol, smallest):
+        needed = slice(count if settings.n_components is None else kept)
+        smallest = pairs.values[needed][-1]
+        met = (pairs.residuals + goal.noise <= tol * pairs.values)[needed].all()
+        if plan.precision == "float64" or met or rounding.float32_meets(tol, smallest):
             break
         del pairs, solved
 

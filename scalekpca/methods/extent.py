@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scalekpca.methods.survey import Survey
+from scalekpca.points import typical_row
 
 
 class Extent(NamedTuple):
@@ -16,7 +17,7 @@ class Extent(NamedTuple):
 
     @classmethod
     def of(cls, seen: Survey) -> "Extent":
-        typical = np.median(np.abs(seen.sample[:255]), axis=0) if seen.low.size else np.empty(0)
+        typical = typical_row(np.abs(seen.sample[:255]))[0] if seen.low.size else np.empty(0)
         return cls(seen.low, seen.high, typical)
 
     def strays(self, new: Survey) -> np.ndarray:

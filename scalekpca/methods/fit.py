@@ -132,11 +132,10 @@ def _exact(rows: Rows, settings: Settings, session: Session, copy: bool) -> Mode
             rows = rows.holding(rows.array.copy()) if rows.in_memory else session.load(rows)
             planner = replace(loaded, rows=rows)
     first = planner.first_plan(tol)
-    # After each small product, BLAS's idle threads would spin against those of the next sweep.
-    small = first.solver != "dense" and len(rows) * (first.count + rows.width / 8) < 500_000
-    with blas_threads(1) if small or (first.narrow and first.count < 200) else nullcontext():
+    with blas_threads(1):
         problem = pose(rows, settings, rng, session)
         matrix = computed_matrix(problem, first, rng, session)
+    with nullcontext() if first.wants_blas_threads else blas_threads(1):
         return fit_exact(problem, matrix, settings, planner, rng)
 
 

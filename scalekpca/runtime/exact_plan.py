@@ -56,6 +56,15 @@ class ExactPlan:
             return 5 + 3 * self.count // self.narrow
         return 1 if self.solver == "dense" else 3 if self.landmarks else 7
 
+    @property
+    def wants_blas_threads(self) -> bool:
+        """After a small product, BLAS's idle threads would only spin against the next work."""
+        if self.solver == "dense":
+            return self.n_rows > (1200 if 20 * self.count <= self.n_rows else 400)
+        if self.narrow:
+            return self.count >= 200
+        return self.n_rows * (self.count + self.n_features / 8) >= 500_000
+
     def describe(self) -> dict[str, str]:
         return {
             "eigen_solver": self.solver,
