@@ -90,7 +90,7 @@ def classifying(images):
     return Use(
         *("fisher", "Fisher, 60,000 and 10,000 images", "Nystroem + LDA", X, gamma),
         ours=lambda: KernelFisher(gamma=gamma).fit(X, y).predict(new),
-        settings=["fisher={}"],
+        settings=["fisher={}", "model.method=nystrom"],  # a job fits the components too
         columns="predicted",
         wrong=lambda found: np.mean(found.ravel().astype(int) != true),
         y=y,
@@ -99,13 +99,13 @@ def classifying(images):
 
 
 def on_rings():
-    """The error is the share of rows put in the wrong ring."""
+    """The error is the share of rows put in the wrong ring. Both k-means get 100 landmarks."""
     X, ring = make_circles(10**6, noise=0.05, factor=0.3, random_state=0)
     X = X.astype(np.float32)
     yield Use(
         *("clustering", "k-means, 1,000,000 x 2", "Nystroem + PCA + KMeans", X, 4.0),
-        ours=lambda: KernelKMeans(rbf(2, 4.0), 2).fit(X).labels_,
-        settings=["clustering.n_clusters=2", "model.n_components=2"],
+        ours=lambda: KernelKMeans(rbf(2, 4.0, n_landmarks=100), 2).fit(X).labels_,
+        settings=["clustering.n_clusters=2", "model.n_components=2", "model.n_landmarks=100"],
         columns="cluster",
         wrong=lambda found: 0.5 - abs(np.mean(found.ravel() == ring) - 0.5),
     )

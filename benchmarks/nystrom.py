@@ -11,7 +11,7 @@ from scalekpca import KernelPCA
 
 
 def ours(X, gamma, landmarks, seed):
-    options = {"n_landmarks": landmarks, "random_state": seed}
+    options = {"n_landmarks": landmarks, "approx_tol": 0.1, "random_state": seed}
     return KernelPCA(10, kernel="rbf", gamma=gamma, **options).fit_transform(X)
 
 

@@ -112,7 +112,7 @@ class _Parsed:
             for batch in chain([first], batches):
                 cells = _in_order(batch, roles.names)
                 for column, index in zip(self.columns, roles.candidates, strict=True):
-                    column.read(cells[index], batch).tofile(file)
+                    file.write(column.read(cells[index], batch).data)
                 texts.write(
                     pa.record_batch([_text(cells[i], batch) for i in roles.carried], schema)
                 )

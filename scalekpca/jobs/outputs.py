@@ -48,12 +48,14 @@ class Outputs:
         work = sum(expansion.sizes["work"] for expansion in self.expansions)
         return {"width": len(self.columns), "work": work}
 
-    def apply(self, rows: Rows) -> np.ndarray:
+    def apply(self, rows: Rows, scores: np.ndarray | None = None) -> np.ndarray:
+        """The rows' `scores`, if known, save projecting them, unless more is needed of that."""
         first, *others = self.expansions
+        known = scores if scores is not None and scores.shape[1] == first.width else None
         if not others:
-            return first.apply(rows)
+            return first.apply(rows, known)
         rows = rows.holding(rows.read())
-        return np.hstack([expansion.apply(rows) for expansion in self.expansions])
+        return np.hstack([first.apply(rows, known), *(other.apply(rows) for other in others)])
 
 
 def input_names(saved: Saved) -> list[str]:

@@ -22,15 +22,23 @@ from scalekpca.storage.paths import zarr_store
 def write_training_scores(
     model: Model, dataset: Dataset, path: Path, form: Format, session: Session, watcher: Watcher
 ) -> None:
-    if model.eigenvectors is None or not watcher.outputs.only_scores:
+    if model.eigenvectors is None:
         write_scores(dataset, path, form, session, watcher)
-        return
-    with embedding_writer(path, form, dataset, watcher.outputs.columns, watcher.add) as write:
-        stream_scores(model, dataset.rows, lambda _, scores: write(scores), session)
+    elif not watcher.outputs.only_scores:
+        scores = model.eigenvectors * np.sqrt(model.eigenvalues)
+        write_scores(dataset, path, form, session, watcher, scores)
+    else:
+        with embedding_writer(path, form, dataset, watcher.outputs.columns, watcher.add) as write:
+            stream_scores(model, dataset.rows, lambda _, scores: write(scores), session)
 
 
 def write_scores(
-    dataset: Dataset, path: Path, form: Format, session: Session, watcher: Watcher
+    dataset: Dataset,
+    path: Path,
+    form: Format,
+    session: Session,
+    watcher: Watcher,
+    known: np.ndarray | None = None,
 ) -> None:
     outputs, executor, rows = watcher.outputs, session.executor, dataset.rows
     # A power of two, so that a rerun with a little more or less memory cuts the same spans.
@@ -44,8 +52,9 @@ def write_scores(
         tasks = [(part, scorer, path, watcher.share) for part in parts]
         executor.each("Projecting", _write_chunk, tasks, lambda _, few: watcher.keep(few))
         return
+    work = [(p, scorer, None if known is None else known[p.start : p.stop]) for p in parts]
     with embedding_writer(path, form, dataset, outputs.columns, watcher.add) as write:
-        executor.each("Projecting", _score, [(p, scorer) for p in parts], lambda _, x: write(x))
+        executor.each("Projecting", _score, work, lambda _, scores: write(scores))
 
 
 @dataclass(frozen=True)
@@ -69,12 +78,12 @@ class _Scorer:
         return cls(outputs, name, checkpoints)
 
 
-def _score(rows: Rows, scorer: _Scorer) -> np.ndarray:
+def _score(rows: Rows, scorer: _Scorer, known: np.ndarray | None = None) -> np.ndarray:
     if scorer.checkpoints.folder is None:
-        return scorer.outputs.apply(rows)
+        return scorer.outputs.apply(rows, known)
     rows = rows.holding(rows.read())
     name = digest(scorer.name, block_digests(rows))
-    return scorer.checkpoints.remember(name, lambda: [scorer.outputs.apply(rows)])[0]
+    return scorer.checkpoints.remember(name, lambda: [scorer.outputs.apply(rows, known)])[0]
 
 
 def _write_chunk(rows: Rows, scorer: _Scorer, path: Path, share: float) -> np.ndarray:

@@ -1,18 +1,17 @@
 """A low-rank picture of the kernel, made on a sample. Nyström and the warm start build on it."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from scalekpca.centering import center_sample
-from scalekpca.data.rows import Rows, Scaling
-from scalekpca.methods.feature_map import FeatureMap, remainder
+from scalekpca.data.rows import Rows
+from scalekpca.methods.feature_map import FeatureMap
 from scalekpca.methods.landmarks import LandmarkFit
 from scalekpca.methods.problem import Problem
-from scalekpca.methods.sampling import Pool, Sample, Score, draw_pool
+from scalekpca.methods.sampling import Pool, Sample, draw_pool
 from scalekpca.operators.expansion import Expansion
-from scalekpca.points import squared_norms, typical_row
+from scalekpca.points import typical_row
 from scalekpca.runtime.session import Session
 
 _HELD_OUT = 0.3  # of the pool, to judge landmarks by rows that did not shape them
@@ -97,25 +96,7 @@ def scout(
     ridge = max(variances[:-count].max(initial=0), 1e-9 * variances.sum(), 1e-300)
     shared = axes * np.sqrt(variances / (variances + ridge))
     common = replace(fit.map, whitening=fit.map.whitening @ shared, offset=fit.map.offset @ shared)
-    return draw_pool(problem.rows, _scorer(common, others), size, rng, session, work=2 * rank)
-
-
-def _scorer(features: FeatureMap, sample: np.ndarray) -> Score:
-    """`features.unexplained`, in float32 where that hardly changes a row's chances."""
-    weights = np.c_[np.eye(len(features.basis), 1), features.whitening]
-    basis, offset = Rows.of(features.basis), np.r_[0, features.offset]
-    reach = 4 * squared_norms(sample).max(initial=0)
-    rough = partial(
-        _unexplained, features, Expansion(features.kernel, Scaling(), basis, weights, offset, reach)
-    )
-    true = features.unexplained(sample) if reach else np.empty(0)
-    suffices = true.any() and np.abs(rough(sample) - true).sum() < 1e-3 * true.sum()
-    return rough if suffices else features.unexplained
-
-
-def _unexplained(features: FeatureMap, expansion: Expansion, points: np.ndarray) -> np.ndarray:
-    values = expansion.values(points)
-    return remainder(features.lengths(points, values[:, 0]), squared_norms(values[:, 1:]))
+    return draw_pool(problem.rows, common.unexplained, size, rng, session, work=2 * rank)
 
 
 def sketch(

@@ -75,14 +75,16 @@ class Expansion:
         weights = np.hstack([other.weights, self.weights])
         return replace(self, weights=weights, offset=np.r_[other.offset, self.offset])
 
-    def apply(self, rows: Rows) -> np.ndarray:
-        """The finished values for unscaled rows that fit in memory."""
+    def apply(self, rows: Rows, known: np.ndarray | None = None) -> np.ndarray:
+        """The finished values for unscaled rows that fit in memory, from `known` ones if given."""
         outputs = np.empty((len(rows), self.n_outputs))
-        for span, block in self.blocks(rows):
+        for span, block in self.blocks(rows, known):
             outputs[span] = block
         return outputs
 
-    def blocks(self, rows: Rows) -> Iterator[tuple[slice, np.ndarray]]:
+    def blocks(
+        self, rows: Rows, known: np.ndarray | None = None
+    ) -> Iterator[tuple[slice, np.ndarray]]:
         """The same, a block at a time."""
         raw = rows.read()
         if self.fill is not None and not is_sparse(raw):
@@ -92,7 +94,8 @@ class Expansion:
         raw = SparseRows(raw) if sparse else raw
         alike = Rows(raw, 0, len(rows), as_dense=not sparse)
         for span in spans(len(rows), BLOCK_ROWS):
-            values = self.values(points := self.scaling(alike.part(span).read()))
+            points = self.scaling(alike.part(span).read())
+            values = self.values(points) if known is None else known[span]
             require_finite_kernel(values)
             yield span, self.finish(points, values) if self.finish else values
 

@@ -12,6 +12,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+import numpy as np
 from distributed import Future, KilledWorker
 
 from scalekpca import __version__
@@ -116,7 +117,7 @@ class Cluster(Executor):
         for index, task in enumerate(tasks):
             while len(running) >= RESULTS_PER_THREAD * self.n_threads:
                 finish_oldest()
-            arguments = [self.share(a) if self._carries_rows(a) else a for a in task]
+            arguments = [self.share(a) if self._carries_data(a) else a for a in task]
             remote = _Remote(partial(self._submit, function, arguments, spread=not fetch))
             running.append((index, remote))
             try:
@@ -169,9 +170,11 @@ class Cluster(Executor):
     def _next_worker(self) -> list[str]:
         return [self._workers[next(self._turns) % len(self._workers)]]
 
-    def _carries_rows(self, argument: Any) -> bool:
+    def _carries_data(self, argument: Any) -> bool:
+        """Such an argument goes straight to a worker, and not with its task to the scheduler."""
         if not isinstance(argument, Rows):
-            return False
+            parts = argument if isinstance(argument, tuple) else [argument]
+            return sum(part.nbytes for part in parts if isinstance(part, np.ndarray)) > 2**20
         return argument.in_memory or is_dask(argument.array) or argument.path in self.relayed
 
     def _count_workers(self) -> None:

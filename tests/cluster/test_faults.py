@@ -83,7 +83,8 @@ def test_with_no_worker_left_it_is_an_error_and_a_rerun_resumes(processes, midwa
         fit(processes, work_dir=tmp_path / "work", worker_timeout=1)
     model = KernelPCA(**SETTINGS, compute=Compute(work_dir=tmp_path / "work"))
     assert_allclose(model.fit_transform(X), undisturbed("exact"), atol=1e-4)
-    assert model.n_passes_ == KernelPCA(**SETTINGS).fit(X).n_passes_ - 1
+    afresh = KernelPCA(**SETTINGS, compute=Compute(work_dir=tmp_path / "other")).fit(X)
+    assert model.n_passes_ == afresh.n_passes_ - 1
 
 
 def test_losing_the_scheduler_is_a_clear_error(processes, midway):
@@ -247,3 +248,10 @@ def test_a_zarr_array_opened_by_a_relative_path_reaches_the_workers(client, tmp_
     lazy = zarr.create_array("x.zarr", data=X)
     scores = KernelPCA(**SETTINGS, compute=Compute(scheduler=client)).fit_transform(lazy)
     assert_allclose(scores, undisturbed("exact"), atol=1e-4)
+
+
+def test_large_arrays_do_not_travel_with_their_tasks(client):
+    """Dask would warn, which is an error here."""
+    with open_session(Compute(scheduler=client)) as session:
+        tasks = [(np.ones(1_500_000),), ((np.ones(1_500_000),),)]
+        assert session.executor.gather("", np.sum, tasks) == [1_500_000] * 2

@@ -154,3 +154,11 @@ def test_labels_as_programs_write_them(cli, trained, tested, classes, said):
     text = cli("fit", "a.csv", "-o", "out", "-k", 2, *(f"--set={s}" for s in settings))[1]
     assert said in text and "in b, 100.0% classified right" in text
     assert load("out/model.zarr", use="fisher").classes_.tolist() == classes
+
+
+def test_known_scores_give_the_columns_that_projecting_would(job):
+    run, _, _ = job
+    sections = {name: SECTIONS[name] for name in ("fisher", "clustering")}
+    assert run(transform={"again": "train.csv"}, **sections)[0] == 0
+    known, projected = (pd.read_parquet(f"out/{name}.parquet") for name in ("embedding", "again"))
+    pd.testing.assert_frame_equal(known, projected, atol=1e-9)

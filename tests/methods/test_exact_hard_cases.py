@@ -116,3 +116,12 @@ def test_in_memory_by_lanczos(name):
     case = CASES[name]
     too_large = "large" in (case.warning or "")  # with repeats, that is a matter of degree
     check_exact(case._replace(warning=None) if too_large else case, 700 // len(case.X))
+
+
+@pytest.mark.filterwarnings("ignore:gamma=.* is too large")
+def test_more_equal_eigenvalues_than_lanczos_has_vectors():
+    counts = np.r_[np.full(12, 150), np.arange(60, 73)]
+    X = np.repeat(100 * np.eye(25), counts, axis=0)
+    model = KernelPCA(14, kernel="rbf", gamma=1, compute=Compute(kernel_storage="memory")).fit(X)
+    true = np.linalg.eigvalsh(np.diag(counts) - np.outer(counts, counts) / len(X))[::-1]
+    assert_allclose(model.eigenvalues_, true[:14], rtol=1e-5)

@@ -126,10 +126,10 @@ def _misfit(
     features: FeatureMap, points: np.ndarray, classes: np.ndarray, session: Session
 ) -> np.ndarray:
     """How far a regression on these features leaves each point from its class's indicator."""
-    blocks = [(points[span],) for span in spans(len(points), 2048)]
-    values = remove_means(
-        stack(session.executor.gather("Choosing landmarks", features.__call__, blocks))
-    )
+    shared = session.executor.share(features)
+    tasks = [(shared, points[span]) for span in spans(len(points), 2048)]
+    values = stack(session.executor.gather("Choosing landmarks", FeatureMap.__call__, tasks))
+    remove_means(values)
     targets, gram = remove_means(np.eye(classes.max() + 1)[classes]), values.T @ values
     gram += (1e-7 * gram.trace() or 1) * np.eye(len(gram))
     return np.sqrt(squared_norms(targets - values @ np.linalg.solve(gram, values.T @ targets)))
