@@ -52,14 +52,9 @@ def fit_exact(
         count = planner.count
         if smallest is None:
             picture = _picture(problem, planner.first_plan(tol), rng, session)
-            spectrum = rounding.spectrum if picture is None else picture.variances
             # A share is met before the last of the components that are tried for it.
             last = min(count, n if not share else int(0.9 * count) + 1)
-            smallest = spectrum[last - 1] if len(spectrum) >= last else 0.0
-            if picture is None and n > 4000 and not rounding.float32_meets(tol, smallest):
-                smallest = (
-                    _second_guess(matrix, n, last) if rounding.noise["float32"] < np.inf else 0.0
-                )
+            smallest = _estimated(matrix, picture, n, last, tol)
         plan = planner.plan(rounding.choose(asked, tol, smallest))
         goal = Goal(count, tol, rounding.noise[plan.precision], settings.max_iter)
         reach = 4 * rounding.reach if plan.precision == "float32" else 0.0
@@ -96,10 +91,18 @@ def fit_exact(
     )
 
 
-def _second_guess(matrix: KernelMatrix, n_rows: int, place: int) -> float:
-    """An eigenvalue by a larger sample than the rounding check's, which puts late ones too low."""
-    spectrum = sampled_spectrum(sampled := matrix.sampled())
-    return spectrum[place - 1] * n_rows / len(sampled) if place <= len(spectrum) else 0.0
+def _estimated(
+    matrix: KernelMatrix, picture: Sketch | None, n_rows: int, place: int, tol: float
+) -> float:
+    """The eigenvalue in this place, counting from 1, as well as choosing a precision needs it."""
+    rounding = matrix.rounding
+    value = (picture.variances if picture else rounding.spectrum)[place - 1 : place].sum()
+    in_doubt = rounding.noise["float32"] < np.inf and not rounding.float32_meets(tol, value)
+    if picture or n_rows <= 4000 or not in_doubt:
+        return value
+    # The rounding check's small sample puts late ones too low.
+    sampled = matrix.sampled()
+    return sampled_spectrum(sampled)[place - 1 : place].sum() * n_rows / len(sampled)
 
 
 def _picture(

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from scalekpca.centering import remove_means
 from scalekpca.methods.nystrom.totals import sum_rows
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.sketch import Sketch
@@ -44,7 +45,15 @@ def solve_low_rank(
 
     mixtures = np.c_[mean, axes / np.sqrt(values)]
     weights, offset = coordinates.weights @ mixtures, coordinates.offset @ mixtures
+    # The landmarks' large weights cancel, which leaves rounding in the vectors.
+    terms = abs(problem.kernel.tile(problem.sample, sketch.features.basis)) @ abs(weights[:, 1:])
+    residuals = left_out + values * np.finfo(float).eps * np.sqrt(n * (terms**2).mean(axis=0))
+    if (residuals + goal.noise > goal.tol * values).any():
+        return None
+
     weights[:, :1] += likeness.weights
     offset += np.r_[likeness.offset - mean_likeness, mean @ mixtures[:, 1:]]
     found = replace(coordinates, weights=weights, offset=offset).collect(rows, session)
-    return Eigenpairs(values, found[:, 1:], np.full(count, left_out)), found[:, 0]
+    # Any trace of an earlier vector would be magnified by its far larger eigenvalue.
+    vectors = np.linalg.qr(remove_means(found[:, 1:]))[0]
+    return Eigenpairs(values, vectors, residuals), found[:, 0].copy()

@@ -26,7 +26,6 @@ class Pool:
     points: np.ndarray
     rates: np.ndarray
     tickets: np.ndarray
-    total_score: float
     largest_score: float
 
     def first(self, share: float) -> Sample:
@@ -48,12 +47,12 @@ def draw_pool(
 ) -> Pool:
     """Draw about `size` rows uniformly and `size` in proportion to `score` (priority sampling)."""
     seed, uniform_rate = int(rng.integers(2**63)), size / len(rows)
-    kept, total, largest = np.empty((0, 3)), 0.0, 0.0
+    kept, largest = np.empty((0, 3)), 0.0
 
-    def merge(_: slice, result: tuple[np.ndarray, float, float]) -> None:
-        nonlocal kept, total, largest
+    def merge(_: slice, result: tuple[np.ndarray, float]) -> None:
+        nonlocal kept, largest
         kept = _contenders(np.vstack([kept, result[0]]), size, uniform_rate)
-        total, largest = total + result[1], max(largest, result[2])
+        largest = max(largest, result[1])
 
     arguments = (score, seed, size, uniform_rate)
     session.stream("Sampling", _score_part, rows, arguments, merge, width=3, work=work)
@@ -63,7 +62,7 @@ def draw_pool(
     rates = np.maximum(by_score, uniform_rate)
     drawn = tickets < rates * (1 - 1e-12)  # the row that set the threshold is not drawn
     points = take(rows, indices[drawn].astype(np.int64), session)
-    return Pool(points, rates[drawn], tickets[drawn], total, largest)
+    return Pool(points, rates[drawn], tickets[drawn], largest)
 
 
 def take(rows: Rows, indices: np.ndarray, session: Session, checked: bool = False) -> np.ndarray:
@@ -88,11 +87,11 @@ def _take_part(rows: Rows, indices: np.ndarray) -> np.ndarray:
 
 def _score_part(
     rows: Rows, score: Score, seed: int, size: int, uniform_rate: float
-) -> tuple[np.ndarray, float, float]:
+) -> tuple[np.ndarray, float]:
     scores = np.concatenate([score(points) for _, points in rows.blocks()])
     tickets = 1 - np.random.Generator(np.random.PCG64(seed).advance(rows.start)).random(len(rows))
     entries = np.column_stack([np.arange(rows.start, rows.stop), scores, tickets])
-    return _contenders(entries, size, uniform_rate), scores.sum(), scores.max()
+    return _contenders(entries, size, uniform_rate), scores.max()
 
 
 def _contenders(entries: np.ndarray, size: int, uniform_rate: float) -> np.ndarray:

@@ -32,7 +32,7 @@ class ExactPlan:
     capacity: int  # the most vectors in the solver's basis
     landmarks: int  # of the warm start; 0 for none
     rank: int  # directions that the warm start keeps for every row
-    narrow: int = 0  # vectors in each sweep of a Lanczos start; 0 for none
+    narrow: int  # vectors in a sweep of Lanczos, which stands in for the warm start; 0 for none
 
     @property
     def itemsize(self) -> int:
@@ -49,10 +49,14 @@ class ExactPlan:
         return _DRAWS_PER_LANDMARK * self.landmarks
 
     @property
+    def _by_lanczos(self) -> bool:
+        return bool(self.narrow and not self.landmarks)
+
+    @property
     def expected_sweeps(self) -> int:
         if self.solver == "arpack":
             return 2 * self.count + 12
-        if self.narrow:
+        if self._by_lanczos:
             return 5 + 3 * self.count // self.narrow
         return 1 if self.solver == "dense" else 3 if self.landmarks else 7
 
@@ -61,7 +65,7 @@ class ExactPlan:
         """After a small product, BLAS's idle threads would only spin against the next work."""
         if self.solver == "dense":
             return self.n_rows > (1200 if 20 * self.count <= self.n_rows else 400)
-        if self.narrow:
+        if self._by_lanczos:
             return self.count >= 200
         return self.n_rows * (self.count + self.n_features / 8) >= 500_000
 
@@ -132,7 +136,7 @@ class ExactPlan:
         """A rough time for the sweeps, on hardware like that of docs/performance.md."""
         sweeps = self.expected_sweeps
         compute = entry_seconds(self.n_features) * self.itemsize / 4
-        width = 2 if self.solver == "arpack" else self.narrow or self.block
+        width = 2 if self.solver == "arpack" else self.narrow if self._by_lanczos else self.block
         multiply = sweeps * 0.055e-9 * (width + 6) * self.itemsize / 4
         if self.storage == "none":
             return (

@@ -101,7 +101,7 @@ class Planner:
             if plan and not (refusal := _disk_refusal(plan, self.session)):
                 fitting.append(plan)
                 if storage == "memory":  # held tiles can make sweeps cheaper than a warm start
-                    fitting.append(replace(plan, landmarks=0, rank=0, narrow=self._narrow(plan)))
+                    fitting.append(replace(plan, landmarks=0, rank=0))
         if fitting:
             return min(fitting, key=lambda plan: plan.seconds(resources))
         *_, leanest = self._plans(precision, storages[0])
@@ -110,14 +110,17 @@ class Planner:
             what, *leanest.memory(resources, rows), remedy=self._remedy(leanest)
         )
 
-    def _narrow(self, plan: ExactPlan) -> int:
+    @property
+    def _narrow(self) -> int:
         """Many short sweeps would wait on a cluster's scheduler, and leave nothing to resume."""
-        if self.solver not in ("auto", "block") or plan.solver != "block":
-            return 0
-        if self.resources.worker_limit or self.session.work_dir.named:
+        if (
+            self.solver == "randomized"
+            or self.resources.worker_limit
+            or self.session.work_dir.named
+        ):
             return 0
         width = 8 if self.count < 20 else 16 if self.count < 200 else 32
-        return width if width < plan.block else 0
+        return width if width < block_width(self.count) else 0
 
     def _fits(self, plan: ExactPlan) -> bool:
         return self.resources.fits(*plan.memory(self.resources, self.rows))
@@ -171,6 +174,7 @@ class Planner:
                     capacity=min(n, max(3 * width, min(usual, most_vectors))),
                     landmarks=landmarks if rank else 0,
                     rank=min(landmarks, max(width, int(rank * directions))) if rank else 0,
+                    narrow=self._narrow if (solver, storage) == ("block", "memory") else 0,
                 )
 
     def _remedy(self, plan: ExactPlan) -> str:

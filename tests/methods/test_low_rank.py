@@ -51,3 +51,15 @@ def test_on_a_cluster(client):
     model = KernelPCA(4, compute=Compute(scheduler=client), **RBF).fit(SQUARE)
     assert model.n_passes_ == 0
     Reference(SQUARE, **RBF).assert_solved_by(model, 1e-4)
+
+
+@pytest.mark.parametrize(("d", "k", "gamma", "tol"), [(2, 10, 0.01, 1e-4), (1, 8, 0.5, 1e-2)])
+def test_late_components_of_a_steep_spectrum(d, k, gamma, tol):
+    X = np.random.default_rng(0).uniform(-1, 1, (2077, d))
+    model = KernelPCA(k, kernel="rbf", gamma=gamma, tol=tol).fit(X)
+    assert model.n_passes_ == 0
+    Reference(X, gamma=gamma).assert_solved_by(model, tol)
+    scores = model.eigenvectors_ * np.sqrt(model.eigenvalues_)
+    assert (
+        np.linalg.norm(model.transform(X) - scores, axis=0) <= tol * model.eigenvalues_**0.5
+    ).all()

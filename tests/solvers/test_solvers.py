@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -51,19 +53,18 @@ def test_not_converging_names_the_remedy(solver):
         solve(solver, SPECTRA["flat"], 5, 0, max_iter=2)
 
 
-@pytest.mark.parametrize("spread", [0, 1e-7, 1e-5, 1e-4, 1e-3, 1e-2])
-@pytest.mark.parametrize("copies", [5, 9, 14])
-def test_lanczos_misses_no_near_copy_of_an_eigenvalue(spread, copies):
-    spectrum = np.r_[2, 1 + spread * np.linspace(1, 0, copies), 0.5 * 0.8 ** np.arange(900)]
-    goal = Goal(20, 1e-4, 1e-9)
-
-    def product(vectors):
-        return spectrum[:, None] * vectors
-
-    for seed in range(5):
-        start = Start(np.random.default_rng(seed).normal(size=(len(spectrum), block_width(20))))
+@pytest.mark.parametrize("spread", [0, 1e-6, 1e-4, 1e-2])
+def test_lanczos_misses_no_copy_of_an_eigenvalue(spread):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        copies, count = 1 + spread * rng.random(rng.integers(7, 25)), int(rng.integers(9, 20))
+        spectrum = np.sort(np.r_[2, copies, 0.99 * 0.7 ** np.arange(8), rng.random(300) / 1e3])[
+            ::-1
+        ]
+        product, goal = partial(np.multiply, spectrum[:, None]), Goal(count, 1e-4, 1e-9)
+        start = Start(rng.normal(size=(len(spectrum), block_width(count))))
         pairs = solve_block(product, refined(product, start, goal, 200, 8), goal, 200)
-        assert_allclose(pairs.values, spectrum[:20], rtol=1e-4)
+        assert_allclose(pairs.values, spectrum[:count], rtol=1e-4)
 
 
 def test_lanczos_multiplies_fewer_vectors():
