@@ -150,7 +150,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         model, rows = self.fit(X)._model, self._rows()
         if model.eigenvectors is None:
             return self._values(model.expansion, rows, self._lazy, self._dtype(rows))
-        scores = self.eigenvectors_ * np.sqrt(self.eigenvalues_)
+        scores = as_dask(model.scores()) if self._lazy else model.scores()
         return scores.astype(self._dtype(rows), copy=False)
 
     def transform(self, X: Any) -> Any:

@@ -22,6 +22,7 @@ class Outputs:
     expansions: list[Expansion]
     columns: list[Column]
     recipe: Any  # what else decides them, as plain data
+    needs_center: bool = False  # the first expansion gives more than the scores
 
     @classmethod
     def of(cls, saved: Saved) -> "Outputs":
@@ -31,9 +32,8 @@ class Outputs:
         if saved.fisher is None:
             return own
         more = _of_fisher(saved.fisher)
-        return cls(
-            own.expansions + more.expansions, own.columns + more.columns, [own.recipe, more.recipe]
-        )
+        expansions, columns = own.expansions + more.expansions, own.columns + more.columns
+        return cls(expansions, columns, [own.recipe, more.recipe], own.needs_center)
 
     @property
     def names(self) -> list[str]:
@@ -48,10 +48,9 @@ class Outputs:
         work = sum(expansion.sizes["work"] for expansion in self.expansions)
         return {"width": len(self.columns), "work": work}
 
-    def apply(self, rows: Rows, scores: np.ndarray | None = None) -> np.ndarray:
-        """The rows' `scores`, if known, save projecting them, unless more is needed of that."""
+    def apply(self, rows: Rows, known: np.ndarray | None = None) -> np.ndarray:
+        """`known` are the first expansion's values for these rows, if at hand."""
         first, *others = self.expansions
-        known = scores if scores is not None and scores.shape[1] == first.width else None
         if not others:
             return first.apply(rows, known)
         rows = rows.holding(rows.read())
@@ -84,11 +83,13 @@ def _of_components(saved: Saved) -> Outputs:
         columns.append(Column("far", (False, True)))
     if not finishes:
         return Outputs([model.expansion], columns, None)
-    expansion = model.with_center if uses.keys() - {"clustering"} else model.expansion
+    needs_center = bool(uses.keys() - {"clustering"})
+    expansion = model.with_center if needs_center else model.expansion
     return Outputs(
         [replace(expansion, finish=_AfterValues(count, finishes))],
         columns,
         [uses, saved.settings.alpha],
+        needs_center,
     )
 
 

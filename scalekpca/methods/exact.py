@@ -75,7 +75,7 @@ def fit_exact(
         # float32 was chosen by an estimate of the smallest eigenvalue, which may have been high.
         needed = slice(count if settings.n_components is None else kept)
         smallest = pairs.values[needed][-1]
-        met = (pairs.residuals + goal.noise <= tol * pairs.values)[needed].all()
+        met = (pairs.residuals + 2 * goal.noise <= tol * pairs.values)[needed].all()
         if plan.precision == "float64" or met or rounding.float32_meets(tol, smallest):
             break
         del pairs, solved
@@ -129,7 +129,7 @@ def _start(
     start = warm or random_start(plan, rng)
     if found is not None:
         return continued(start, found)
-    if plan.narrow and not warm and not goal.max_iter:
+    if plan.narrow and not warm:
         return refined(operator, start, goal, plan.capacity, plan.narrow)
     return start
 

@@ -104,8 +104,8 @@ def planner_for(rows: Rows, settings: Settings, session: Session) -> Planner:
     given = kernel == Precomputed()
     rows = stand_in(rows, settings, session) if given else rows
     solver, resources = settings.eigen_solver, session.resources()
-    factored = factors_pay(kernel, rows)
-    return Planner(rows, count, solver, kernel.positive, session, resources, given, factored)
+    traits = given, factors_pay(kernel, rows), bool(settings.max_iter)
+    return Planner(rows, count, solver, kernel.positive, session, resources, *traits)
 
 
 def in_blocks(rows: Rows, settings: Settings) -> Rows:

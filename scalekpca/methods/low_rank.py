@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from scalekpca.centering import remove_means
-from scalekpca.methods.nystrom.totals import sum_rows
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.sketch import Sketch
+from scalekpca.methods.totals import sum_rows
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.base import Eigenpairs, Goal
 

@@ -48,6 +48,11 @@ class Model:
             )
         return self.expansion.beside(self.center)
 
+    def scores(self, places: slice | np.ndarray = np.s_[:]) -> np.ndarray:
+        """Of training rows, for a model that holds its eigenvectors."""
+        assert self.eigenvectors is not None
+        return self.eigenvectors[places] * np.sqrt(self.eigenvalues)
+
     def first(self, count: int) -> "Model":
         vectors, names = self.eigenvectors, ("eigenvalues", "eigenvalue_error", "residuals")
         return replace(

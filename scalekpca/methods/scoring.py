@@ -14,7 +14,7 @@ from scalekpca.tiling import spans
 
 def sampled_scores(model: Model, rows: Rows, indices: np.ndarray, session: Session) -> np.ndarray:
     if model.eigenvectors is not None:
-        return model.eigenvectors[indices] * np.sqrt(model.eigenvalues)
+        return model.scores(indices)
     return model.expansion.collect(Rows.of(take(rows.scaled(Scaling()), indices, session)), session)
 
 
@@ -25,4 +25,4 @@ def stream_scores(
         model.expansion.stream(rows, consume, session)
         return
     for span in spans(model.n_samples, chunk_shape(model.eigenvectors.shape)[0]):
-        consume(span, model.eigenvectors[span] * np.sqrt(model.eigenvalues))
+        consume(span, model.scores(span))

@@ -1,4 +1,4 @@
-"""A low-rank picture of the kernel, made on a sample. Nyström and the warm start build on it."""
+"""A low-rank picture of the kernel, made on a sample. Nyström and the exact method build on it."""
 
 from dataclasses import dataclass, replace
 

@@ -35,6 +35,7 @@ class Planner:
     resources: Resources
     given: bool = False  # the kernel is precomputed
     factored: bool = False  # it can be applied through its features
+    counted: bool = False  # the user has set the most sweeps
 
     def holding(self, size: int) -> "Planner":
         """The planner once this many more bytes are taken."""
@@ -113,11 +114,8 @@ class Planner:
     @property
     def _narrow(self) -> int:
         """Many short sweeps would wait on a cluster's scheduler, and leave nothing to resume."""
-        if (
-            self.solver == "randomized"
-            or self.resources.worker_limit
-            or self.session.work_dir.named
-        ):
+        local = not (self.resources.worker_limit or self.session.work_dir.named)
+        if self.solver == "randomized" or self.counted or not local:
             return 0
         width = 8 if self.count < 20 else 16 if self.count < 200 else 32
         return width if width < block_width(self.count) else 0

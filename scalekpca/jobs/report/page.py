@@ -87,7 +87,9 @@ def _tuning(tuned: dict[str, Any]) -> str:
 
 def _facts(summary: dict[str, Any]) -> dict[str, str]:
     model = summary["job"]["model"]
-    if summary["method"] == "exact":
+    if summary.get("eigen_solver") == "low_rank":
+        method = "exact, with no sweep: landmarks provably met tol"
+    elif summary["method"] == "exact":
         method = f"exact, {summary['eigen_solver']} solver, tiles: {summary['kernel_storage']}"
     else:
         method = f"Nyström, {summary['n_landmarks']:,} landmarks"

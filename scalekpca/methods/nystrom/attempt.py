@@ -8,11 +8,11 @@ import numpy as np
 from scalekpca.data.rows import Rows
 from scalekpca.methods.model import Model
 from scalekpca.methods.nystrom.error import draw_probes, estimate_error
-from scalekpca.methods.nystrom.totals import Outliers, Totals, sum_rows
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.rounding import float32_refusal
 from scalekpca.methods.settings import Settings
 from scalekpca.methods.sketch import Sketch, scout, sketch
+from scalekpca.methods.totals import Outliers, Totals, sum_rows
 from scalekpca.operators.expansion import Expansion
 from scalekpca.points import SparseRows, squared_norms
 from scalekpca.runtime.nystrom_plan import NystromPlan

@@ -1,4 +1,4 @@
-"""Nyström's pass over all rows: their covariance along a sketch's axes, and what checks it."""
+"""One pass over all rows: their covariance along a sketch's axes, and what checks it."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
