@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import json
+import os
 import re
 import subprocess
 import sys
@@ -12,6 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+
+# Starting Dask workers leaves one-thread settings in the environment, which would slow processes.
+ENVIRONMENT = dict(os.environ)
 
 
 class Run(NamedTuple):
@@ -45,6 +49,8 @@ def _status(name):
 def reset_peak():
     """Returns the memory in use, from which `peak` then counts."""
     gc.collect()
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     return _status("VmRSS")
@@ -76,7 +82,8 @@ def median(runs):
 def python(*arguments):
     """Run a whole Python process. The result is what it printed."""
     started = time.perf_counter()
-    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT)
     if done.returncode:
         sys.exit(done.stderr)
     return Run(time.perf_counter() - started, 0, done.stdout)

@@ -81,8 +81,9 @@ def flights_csv(source, target, landmarks, seed):
 def _between_files(name, gamma, source, more, target):
     import pandas as pd
 
-    table, new = pd.read_parquet(source), pd.read_parquet(more).filter(like="x").to_numpy()
-    X, y = table.filter(like="x").to_numpy(), table.get("label")
+    tables = pd.read_parquet(source), pd.read_parquet(more)
+    X, new = (np.ascontiguousarray(table.filter(like="x")) for table in tables)  # as it likes best
+    y = tables[0]["label"].to_numpy() if "label" in tables[0] else None
     result = globals()[name](X, float(gamma), y=y, new=new)
     pd.DataFrame(result).add_prefix("out").to_parquet(target)
 
