@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,11 @@ class TileSource:
 
         Each is valid until the next, unless they are to `last`.
         """
-        down = _Side(rows, self.kernel.left, self.dtype, self.lefts)
+        read = cache(rows.read)
+        down = _Side(rows, read, self.kernel.left, self.dtype, self.lefts)
         rights = {} if self.rights is None else self.rights
-        across = _Side(rows if columns is None else columns, self.kernel.right, self.dtype, rights)
+        others = (rows, read) if columns is None else (columns, cache(columns.read))
+        across = _Side(*others, self.kernel.right, self.dtype, rights)
         places = [
             (row_span, column_span)
             for row_span in spans(len(rows), self.size)
@@ -65,17 +68,22 @@ class TileSource:
 class _Side:
     """Reads rows and makes an operand only once a tile must be computed."""
 
-    def __init__(self, rows: Rows, make: Callable[..., Any], dtype: str, kept: Operands | None):
-        self.rows, self._make, self._dtype = rows, make, dtype
+    def __init__(
+        self,
+        rows: Rows,
+        read: Callable[[], Any],
+        make: Callable[..., Any],
+        dtype: str,
+        kept: Operands | None,
+    ):
+        self.rows, self._read, self._make, self._dtype = rows, read, make, dtype
         self._kept, self._keeps_all = {} if kept is None else kept, kept is not None
-        self._raw: Any = None
 
     def operand(self, span: slice) -> Any:
         if (first := self.rows.start + span.start) not in self._kept:
             if not self._keeps_all:
                 self._kept.clear()
-            self._raw = self.rows.read() if self._raw is None else self._raw
-            self._kept[first] = self._make(self.rows.scaling(self._raw[span]), self._dtype)
+            self._kept[first] = self._make(self.rows.scaling(self._read()[span]), self._dtype)
         return self._kept[first]
 
 

@@ -44,3 +44,10 @@ def test_any_tiling_gives_the_centred_kernel(
 def test_a_sweep_computes_one_triangle():
     source = TileSource(RBF(0.2), "float64", 10)
     assert sum(tile.size for *_, tile in source.tiles(Rows.of(blobs(100)))) == 5500
+
+
+def test_a_triangle_of_tiles_reads_its_rows_once(monkeypatch):
+    reads, read = [], Rows.read
+    monkeypatch.setattr(Rows, "read", lambda rows: reads.append(rows) or read(rows))
+    tiles = list(TileSource(RBF(0.1), "float64", 8).tiles(Rows.of(np.eye(20))))
+    assert (len(tiles), len(reads)) == (6, 1)
