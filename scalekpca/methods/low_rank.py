@@ -34,12 +34,11 @@ def solve_low_rank(
     # k(x, y) is the two rows' likenesses, the product of their coordinates, and what is left out.
     likeness = sketch.likeness(problem)
     coordinates = sketch.expansion(problem, sketch.axes[:, :rank], 0.0)
-    totals = sum_rows(rows, coordinates.beside(likeness), problem.sample[:0], 0, session)
-    mean_likeness, mean = totals.values[0] / n, totals.values[1:] / n
-    products = totals.products[1:, 1:]
-    left_out = abs(totals.self_similarity - 2 * n * mean_likeness - products.trace())
-    values, axes = (part[..., ::-1] for part in np.linalg.eigh(products - n * np.outer(mean, mean)))
-    values, axes = values[:count], axes[:, :count]
+    totals = sum_rows(rows, coordinates.beside(likeness), session)
+    mean_likeness, mean = totals.mean_likeness, totals.mean
+    explained = 2 * n * mean_likeness + totals.products[1:, 1:].trace()
+    left_out = abs(totals.self_similarity - explained)
+    values, axes = (part[..., :count] for part in totals.principal_axes())
     if left_out + goal.noise > goal.tol * values[-1]:
         return None
 

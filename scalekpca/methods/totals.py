@@ -36,13 +36,33 @@ class Outliers(NamedTuple):
 class Totals:
     """Sums over rows. A row's values are its likeness to the mean, then its coordinates."""
 
+    n_rows: int
     values: np.ndarray
     products: np.ndarray  # of each value with each
     self_similarity: float
     probed: np.ndarray  # the probes' kernel values times 1 and each checked coordinate
     outliers: Outliers
 
+    @property
+    def mean_likeness(self) -> float:
+        return self.values[0] / self.n_rows
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.values[1:] / self.n_rows
+
+    @property
+    def scatter(self) -> np.ndarray:
+        """The products of the centred coordinates."""
+        return self.products[1:, 1:] - self.n_rows * np.outer(self.mean, self.mean)
+
+    def principal_axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The eigenvalues of the scatter, descending, and its eigenvectors."""
+        values, axes = np.linalg.eigh(self.scatter)
+        return values[::-1], axes[:, ::-1]
+
     def add(self, other: "Totals") -> None:
+        self.n_rows += other.n_rows
         self.values += other.values
         self.products += other.products
         self.self_similarity += other.self_similarity
@@ -53,10 +73,10 @@ class Totals:
 def sum_rows(
     rows: Rows,
     expansion: Expansion,
-    probes: np.ndarray,
-    checked: int,
     session: Session,
     out: np.ndarray | None = None,
+    probes: np.ndarray | None = None,
+    checked: int = 0,
 ) -> Totals:
     """If `out` is given, it receives every row's coordinates."""
     totals: list[Totals] = []
@@ -79,7 +99,7 @@ def sum_rows(
 
 
 def _sum_part(
-    rows: Rows, expansion: Expansion, probes: np.ndarray, checked: int, keep: bool
+    rows: Rows, expansion: Expansion, probes: np.ndarray | None, checked: int, keep: bool
 ) -> tuple[Totals, list[np.ndarray]]:
     totals, kept = [], []
     probe_operands: dict[str, Operands] = {"float32": {}, "float64": {}}
@@ -89,8 +109,8 @@ def _sum_part(
         distances = own - 2 * values[:, 0] - squared_norms(values[:, 1:])  # less a constant
         indices = np.arange(rows.start + span.start, rows.start + span.stop)
 
-        probed = np.zeros((len(probes), 1 + checked))
-        for source, group, chosen in groups if len(probes) else []:
+        probed = np.zeros((0 if probes is None else len(probes), 1 + checked))
+        for source, group, chosen in groups if len(probed) else []:
             vectors = values[chosen, : 1 + checked].astype(source.dtype)
             vectors[:, 0] = 1
             source = replace(source, rights=probe_operands[source.dtype])
@@ -101,7 +121,7 @@ def _sum_part(
         # The values hold no more digits than their tiles did.
         rounded = values.astype(groups[-1].source.dtype, copy=False)
         sums, products = column_sums(values), (rounded.T @ rounded).astype(np.float64)
-        totals.append(Totals(sums, products, float(own.sum()), probed, outliers))
+        totals.append(Totals(len(points), sums, products, float(own.sum()), probed, outliers))
         if len(totals) > 1:
             totals[0].add(totals.pop())
         if keep:

@@ -7,11 +7,12 @@ import numpy as np
 from scalekpca.centering import remove_means
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.sketch import Sketch
+from scalekpca.methods.totals import sum_rows
+from scalekpca.operators.coordinates import Coordinates
 from scalekpca.points import squared_norms
 from scalekpca.runtime.exact_plan import ExactPlan
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.base import Start
-from scalekpca.tiling import spans
 
 
 def random_start(plan: ExactPlan, rng: np.random.Generator) -> Start:
@@ -49,10 +50,7 @@ def warm_start(
     if not rank or hidden > smallest / 2:
         return None
 
-    lengths = np.sqrt(variances[:rank])
-    expansion = sketch.expansion(problem, sketch.axes[:, :rank] / lengths, float32_reach)
-    factor = expansion.collect(problem.rows, session, np.float32)
-    model = _LowRank.of(factor, lengths)
+    model = _LowRank.of(problem, sketch, rank, plan.holds_factor, float32_reach, session)
     values = np.append(model.values, variances[rank] if rank < real else 0)
     rivals = int((values + hidden >= values[count - 1]).sum()) if rank > count else rank
     widest = plan.width - count * (plan.solver == "arpack")
@@ -68,25 +66,28 @@ def warm_start(
 
 @dataclass(frozen=True)
 class _LowRank:
-    """A matrix with eigenvalues `values` and eigenvectors `factor @ rotation`."""
+    """A matrix with eigenvalues `values` and eigenvectors `factor @ rotation`, once centred."""
 
-    factor: np.ndarray  # float32, to halve the largest array of the solve
+    factor: Coordinates
     rotation: np.ndarray
     values: np.ndarray
 
     @classmethod
-    def of(cls, factor: np.ndarray, lengths: np.ndarray) -> "_LowRank":
-        """The centred form of F F', where F is `factor * lengths`."""
-        remove_means(factor)
-        gram = np.zeros((len(lengths),) * 2)
-        for span in spans(len(factor), max(4096, len(factor) // 16)):
-            gram += factor[span].T @ factor[span]
-        values, axes = np.linalg.eigh(gram * np.outer(lengths, lengths))
+    def of(
+        cls, problem: Problem, sketch: Sketch, rank: int, hold: bool, reach: float, session: Session
+    ) -> "_LowRank":
+        """The centred kernel of all rows, as far as the sketch's first axes show it."""
+        rows, lengths = problem.rows, np.sqrt(sketch.variances[:rank])
+        units = sketch.expansion(problem, sketch.axes[:, :rank] / lengths, reach)
+        held = np.empty((len(rows), rank), np.float32) if hold else None
+        totals = sum_rows(rows, units.beside(sketch.likeness(problem)), session, held)
+        values, axes = np.linalg.eigh(totals.scatter * np.outer(lengths, lengths))
         values = np.maximum(values[::-1], 1e-16 * values[-1])
-        return cls(factor, lengths[:, None] * axes[:, ::-1] / np.sqrt(values), values)
+        rotation = lengths[:, None] * axes[:, ::-1] / np.sqrt(values)
+        return cls(Coordinates(units, rows, session, held), rotation, values)
 
     def vectors(self, count: int) -> np.ndarray:
-        return (self.factor @ self.rotation[:, :count].astype(np.float32)).astype(np.float64)
+        return self.factor.times(self.rotation[:, :count]).astype(np.float64)
 
     def beyond(self, count: int) -> "_LowRank":
         return _LowRank(self.factor, self.rotation[:, count:], self.values[count:])
@@ -96,6 +97,6 @@ class _LowRank:
         residuals /= np.sqrt(squared_norms(residuals.T))
         values = self.values[:, None]
         gains = values / np.maximum(ritz_values - values, 0.1 * values)
-        along = self.rotation.T @ (self.factor.T @ residuals.astype(np.float32))
-        residuals += self.factor @ (self.rotation @ (gains * along)).astype(np.float32)
+        along = self.rotation.T @ self.factor.transposed_times(residuals)
+        residuals += self.factor.times(self.rotation @ (gains * along))
         return remove_means(residuals)

@@ -70,6 +70,10 @@ class Expansion:
         weights = np.ascontiguousarray(self.weights[:, :count])
         return replace(self, weights=weights, offset=self.offset[:count])
 
+    def mixed(self, mixtures: np.ndarray) -> "Expansion":
+        """The values times this matrix."""
+        return replace(self, weights=self.weights @ mixtures, offset=self.offset @ mixtures)
+
     def beside(self, other: "Expansion") -> "Expansion":
         """`other`'s values and then this one's, on their common basis."""
         weights = np.hstack([other.weights, self.weights])

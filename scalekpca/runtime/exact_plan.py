@@ -31,7 +31,7 @@ class ExactPlan:
     width: int  # the most vectors in one sweep
     capacity: int  # the most vectors in the solver's basis
     landmarks: int  # of the warm start; 0 for none
-    rank: int  # directions that the warm start keeps for every row
+    holds_factor: bool  # whether it keeps every row's coordinates, or computes them for each use
     narrow: int  # vectors in a sweep of Lanczos, which stands in for the warm start; 0 for none
 
     @property
@@ -47,6 +47,11 @@ class ExactPlan:
     @property
     def sample_size(self) -> int:
         return _DRAWS_PER_LANDMARK * self.landmarks
+
+    @property
+    def rank(self) -> int:
+        """The directions of the warm start."""
+        return min(self.landmarks, max(self.width, 3 * self.count + 200))
 
     @property
     def _by_lanczos(self) -> bool:
@@ -83,7 +88,7 @@ class ExactPlan:
             return 8 * n * (5 * n + 3 * self.count)
         lanczos = max(4 * self.count + 2, 40) if self.solver == "arpack" else 0
         vectors = max(2 * self.capacity + 4 * self.width, lanczos + self.width) + 6
-        return 8 * n * vectors + 4 * n * self.rank + 32 * self.capacity**2
+        return 8 * n * vectors + 4 * n * self.rank * self.holds_factor + 32 * self.capacity**2
 
     def memory(self, resources: Resources, rows: Rows) -> tuple[float, float]:
         """Peak bytes of arrays: for the solver, and for each worker's tasks."""

@@ -16,8 +16,16 @@ from scalekpca.storage.kernel_store import stored_bytes
 from scalekpca.tiling import round_up
 
 # What to give up as memory gets short: blocks in the basis, spare starting vectors (in blocks),
-# and the share of the warm start's directions that is kept.
-_LEVELS = [(10, 1, 1), (6, 1, 1), (4, 0.4, 1), (3, 0.4, 0.5), (3, 0, 0.6), (3, 0, 0.2), (3, 0, 0)]
+# and how the warm start gets each row's coordinates.
+_LEVELS = [
+    (10, 1, "held"),
+    (6, 1, "held"),
+    (6, 1, "streamed"),
+    (4, 0.4, "streamed"),
+    (3, 0.4, "streamed"),
+    (3, 0, "streamed"),
+    (3, 0, None),
+]
 _DENSE_UP_TO = 2000  # rows, where this process has the memory and does the work itself
 _MOST_PANELS = 24  # on a cluster, unless threads would idle: traffic grows with their number
 _FREE_BLOCK = 31  # vectors that cost little more than one, where fetching a tile is the work
@@ -90,7 +98,7 @@ class Planner:
         rows, resources = self.rows, self.resources
         resources.require_chunks_fit(rows)
         if self.factored and self.session.compute.kernel_storage == "auto":
-            plan = next(filter(self._fits, self._plans("float64", "none")), None)
+            plan = next(filter(self.fits, self._plans("float64", "none")), None)
             if plan and plan.solver != "dense":
                 return plan
         storages: list[Storage] = ["recompute"] if self.given else _storages(self.session)
@@ -98,11 +106,11 @@ class Planner:
             storages = ["recompute"]  # there is only one sweep
         fitting, refusal = [], None
         for storage in storages:
-            plan = next(filter(self._fits, self._plans(precision, storage)), None)
+            plan = next(filter(self.fits, self._plans(precision, storage)), None)
             if plan and not (refusal := _disk_refusal(plan, self.session)):
                 fitting.append(plan)
                 if storage == "memory":  # held tiles can make sweeps cheaper than a warm start
-                    fitting.append(replace(plan, landmarks=0, rank=0))
+                    fitting.append(replace(plan, landmarks=0))
         if fitting:
             return min(fitting, key=lambda plan: plan.seconds(resources))
         *_, leanest = self._plans(precision, storages[0])
@@ -120,7 +128,7 @@ class Planner:
         width = 8 if self.count < 20 else 16 if self.count < 200 else 32
         return width if width < block_width(self.count) else 0
 
-    def _fits(self, plan: ExactPlan) -> bool:
+    def fits(self, plan: ExactPlan) -> bool:
         return self.resources.fits(*plan.memory(self.resources, self.rows))
 
     def _plans(self, precision: Precision, storage: Storage) -> Iterator[ExactPlan]:
@@ -149,12 +157,11 @@ class Planner:
         most_vectors = int((n * n * block / 16) ** (1 / 3))
         if self.given:
             block = max(block, _FREE_BLOCK)
-        directions = 3 * count + 200
 
-        for blocks, spare, rank in _LEVELS:
+        for blocks, spare, factor in _LEVELS:
             width = min(n, block + int(spare * (block + 8))) + count * (solver == "arpack")
             usual = max(blocks * block, 16 * blocks if spare == 1 else 0)
-            for shrink in (1, 2, 4) if rank else (1, 2, 4, 16, 256):
+            for shrink in (1, 2, 4) if factor else (1, 2, 4, 16, 256):
                 # A store's tiles do not depend on the limit, so that the next run can reuse them.
                 side = tile if storage == "zarr" or shrink < 16 else min(tile, 256)
                 panel = _panel(n, d, block, side, self.resources) // shrink
@@ -170,8 +177,8 @@ class Planner:
                     block=block,
                     width=width,
                     capacity=min(n, max(3 * width, min(usual, most_vectors))),
-                    landmarks=landmarks if rank else 0,
-                    rank=min(landmarks, max(width, int(rank * directions))) if rank else 0,
+                    landmarks=landmarks if factor else 0,
+                    holds_factor=factor == "held",
                     narrow=self._narrow if (solver, storage) == ("block", "memory") else 0,
                 )
 
@@ -180,12 +187,12 @@ class Planner:
             if 8 * plan.count < plan.n_rows:
                 return "set eigen_solver to 'auto'"
             return "set n_components to a small number, such as 10"
-        if self._fits(replace(plan, storage="recompute", tile=256, panel=256)):
+        if self.fits(replace(plan, storage="recompute", tile=256, panel=256)):
             return "set kernel_storage to 'auto'"
 
         def too_many(count: int) -> bool:
             plans = replace(self, count=count)._plans(plan.precision, plan.storage)
-            return not any(map(self._fits, plans))
+            return not any(map(self.fits, plans))
 
         most = bisect(range(1, plan.count), False, key=too_many)
         return f"ask for at most {most} components" if most else "use fewer rows"

@@ -72,6 +72,18 @@ def test_a_warm_start_takes_few_sweeps_and_repeats_exactly():
     assert_array_equal(first.eigenvectors_, second.eigenvectors_)
 
 
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_a_warm_start_that_is_not_held_costs_no_sweep(on_cluster, request, monkeypatch):
+    scheduler = request.getfixturevalue("client") if on_cluster else "threads"
+    model = KernelPCA(10, compute=Compute(kernel_storage="recompute", scheduler=scheduler), **RBF)
+    sweeps = []
+    for factor in ("held", "streamed", None):
+        monkeypatch.setattr("scalekpca.runtime.planner._LEVELS", [(3, 0.4, factor)])
+        reference().assert_solved_by(model.fit(X), 1e-4)
+        sweeps.append(model.n_passes_)
+    assert sweeps[0] == sweeps[1] < sweeps[2]
+
+
 def test_too_few_sweeps_is_an_error():
     with pytest.raises(ConvergenceError, match="Raise max_iter"):
         KernelPCA(10, max_iter=1, tol=1e-10, **RBF).fit(X)

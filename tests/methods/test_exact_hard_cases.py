@@ -34,6 +34,13 @@ def test_tiled(name, solver, storage, shuffled):
     check_exact(case, repeats, order, eigen_solver=solver, compute=Compute(kernel_storage=storage))
 
 
+@pytest.mark.parametrize("name", [name for name in CASES if name != "huge gamma"])
+def test_from_a_warm_start_that_is_not_held(name, monkeypatch):
+    monkeypatch.setattr("scalekpca.runtime.planner._LEVELS", [(3, 0, "streamed")])
+    repeats = 2100 // len(CASES[name].X) + 1
+    check_exact(CASES[name], repeats, compute=Compute(kernel_storage="recompute"))
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_two_small_clusters_are_found_for_any_seed_and_order(seed):
     X = two_small_clusters()

@@ -10,6 +10,7 @@ from sklearn.metrics import log_loss
 
 from scalekpca import Compute, KernelFisher, load
 from scalekpca.errors import InputError
+from scalekpca.runtime.planner import Planner
 from tests.reference import Reference, blobs
 
 
@@ -48,6 +49,15 @@ def test_coordinates_match_the_dense_reference(n, settings, tol, tmp_path):
     assert_allclose(model.eigenvalues_, ratios, rtol=tol)
     assert_allclose(found * np.sign((found * expected).sum(axis=0)), expected, atol=3 * tol)
     assert model.get_params() == KernelFisher(gamma=0.1, alpha=0.5, **settings).get_params()
+
+
+def test_an_exact_fit_needs_no_room_for_every_rows_features(monkeypatch):
+    X, y = rings(2100, 0)
+    model = KernelFisher(gamma=1.0, alpha=0.5, method="exact", n_landmarks=100)
+    held = model.fit(X, y).transform(X[:50])
+    holding = Planner.holding
+    monkeypatch.setattr(Planner, "holding", lambda planner, _: holding(planner, 10**15))
+    assert_allclose(model.fit(X, y).transform(X[:50]), held, atol=0.01)
 
 
 def test_the_linear_kernel_is_linear_discriminant_analysis():

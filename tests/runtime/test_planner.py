@@ -27,6 +27,12 @@ def test_cheap_tiles_are_recomputed_and_costly_ones_kept():
     assert plan(15_000, 784, memory_limit="400MB").storage == "zarr"
 
 
+def test_a_million_rows_keep_their_warm_start_in_little_memory():
+    roomy, tight = (plan(10**6, 13, memory_limit=size) for size in ("16GB", "1.6GB"))
+    assert (tight.landmarks, tight.rank) == (roomy.landmarks, roomy.rank) == (940, 230)
+    assert (roomy.holds_factor, tight.holds_factor) == (True, False)
+
+
 def test_the_solvers_basis_is_counted_and_the_advice_works():
     with pytest.raises(LimitError) as refusal:
         plan(1_000_000, 13, k=100, memory_limit="2GB")

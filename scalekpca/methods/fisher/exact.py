@@ -8,6 +8,7 @@ from scalekpca.centering import remove_means
 from scalekpca.methods.fisher.discriminant import Discriminant, Regression, Trial
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.solving import computed_matrix
+from scalekpca.operators.coordinates import Coordinates
 from scalekpca.operators.expansion import Expansion
 from scalekpca.runtime.planner import Planner
 from scalekpca.solvers.ridge import solve_ridge
@@ -34,14 +35,15 @@ def solve_exactly(
 
     kept = regression.variances > max(alpha, 1e-7 * regression.variances.max())
     variances = regression.variances[kept]
-    units = regression.axes[:, kept] / np.sqrt(variances)
-    along = replace(features, weights=features.weights @ units, offset=features.offset @ units)
-    axes = along.collect(rows, session, np.float32)
+    units = features.mixed(regression.axes[:, kept] / np.sqrt(variances))
+    hold = planner.holding(4 * len(rows) * units.width).fits(plan)
+    held = units.collect(rows, session, np.float32) if hold else None
+    axes = Coordinates(units, rows, session, held)
     gains = np.maximum((variances.min(initial=np.inf) + alpha) / (variances + alpha), 1e-4) - 1
 
     def precondition(residuals: np.ndarray) -> np.ndarray:
-        inside = gains[:, None] * (axes.T @ residuals.astype(np.float32))
-        return remove_means(residuals + axes @ inside.astype(np.float32))
+        inside = gains[:, None] * axes.transposed_times(residuals)
+        return remove_means(residuals + axes.times(inside))
 
     targets = remove_means(np.eye(len(counts))[codes])
     weights = solve_ridge(operator, targets, alpha, precondition, _TOL, plan.capacity)

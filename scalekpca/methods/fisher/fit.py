@@ -98,10 +98,7 @@ def fit_fisher(
         )
         model = replace(model, method="exact", details={"eigen_solver": "block"}, n_passes=n_sweeps)
     else:
-        mapping = axes @ regression.coefficients(best.alpha) @ found.rotation
-        expansion = replace(
-            features, weights=features.weights @ mapping, offset=features.offset @ mapping
-        )
+        expansion = features.mixed(axes @ regression.coefficients(best.alpha) @ found.rotation)
     unknown = np.zeros(len(found.ratios))
     model = replace(
         model,
@@ -164,7 +161,7 @@ def _features(
     whole, planner = count >= len(rows) and isinstance(settings.landmarks, str), None
     if settings.method == "exact" and not whole:
         rows = session.as_basis(rows)
-        planner = planner_for(rows, settings, session).holding(4 * len(rows) * count)
+        planner = planner_for(rows, settings, session)
         planner = replace(planner, count=n_classes, solver="randomized", factored=False)
         planner.plan("float64")  # refuses before anything is read
     problem = pose(rows, settings, rng, session)

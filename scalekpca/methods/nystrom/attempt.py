@@ -71,22 +71,20 @@ def attempt(
     drawn, probes = draw_probes(picture, held_out[:, 1 : 1 + space.checked], plan.probes, rng)
 
     kept = _room_for_coordinates(rows, space.rank, expansion, session)
-    totals = sum_rows(rows, expansion, probes.points, space.checked, session, kept)
+    totals = sum_rows(rows, expansion, session, kept, probes.points, space.checked)
 
-    mean_likeness, mean = totals.values[0] / n, totals.values[1:] / n
-    scatter = totals.products[1:, 1:] - n * np.outer(mean, mean)
-    values, axes = (part[..., ::-1] for part in np.linalg.eigh(scatter))
+    mean, (values, axes) = totals.mean, totals.principal_axes()
     values = np.maximum(values, 1e-14 * values.max(initial=0))
 
     at_probes = held_out[drawn, 1:] - mean
     units = axes[:, : space.checked] / np.sqrt(values[: space.checked])
-    remainders = _remainders(totals, at_probes, mean, scatter, units)
+    remainders = _remainders(totals, at_probes, units)
     shortfalls, residuals = estimate_error(
         values[: space.checked], at_probes @ units, remainders, probes.weights, space.hidden, count
     )
     # The model nearly gives each row's mean kernel value; the probes supply the rest.
     unmodelled = totals.probed[:, 0] / n - held_out[drawn, 0] - at_probes @ mean
-    grand_mean = mean_likeness + np.average(unmodelled, weights=probes.weights)
+    grand_mean = totals.mean_likeness + np.average(unmodelled, weights=probes.weights)
 
     found = min(count, len(values))
     returned = count if settings.n_components else max(found, 1)
@@ -147,11 +145,9 @@ def _rotated(coordinates: np.ndarray, mean: np.ndarray, rotation: np.ndarray) ->
     return scores - mean @ rotation
 
 
-def _remainders(
-    totals: Totals, at_probes: np.ndarray, mean: np.ndarray, scatter: np.ndarray, units: np.ndarray
-) -> np.ndarray:
+def _remainders(totals: Totals, at_probes: np.ndarray, units: np.ndarray) -> np.ndarray:
     """The true kernel less the model's, times each eigenvector `coordinates @ units`, at probes."""
-    checked = slice(units.shape[1])
+    checked, mean, scatter = slice(units.shape[1]), totals.mean, totals.scatter
     row_sums, products = totals.probed[:, 0], totals.probed[:, 1:]
     of_coordinates = products - np.outer(row_sums, mean[checked]) - at_probes @ scatter[:, checked]
     # The eigenvectors lie almost wholly among the checked coordinates.
