@@ -89,9 +89,9 @@ def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
 
 def _require_room(job: Job, datasets: list[Dataset], session: Session) -> None:
     rows, model = datasets[0].rows, job.model
-    linear = serves(rows, model, session)
-    count = model.first_count(rows.n_features if linear else len(rows))
-    exact = choose_method(len(rows), model, job.compute).method == "exact" and not linear
+    by_covariance = serves(rows, model, session)
+    count = model.first_count(rows.n_features if by_covariance else len(rows))
+    exact = choose_method(len(rows), model, job.compute).method == "exact" and not by_covariance
     model_bytes = rows.nbytes * (model.kernel_name != "precomputed") + 8 * count * len(rows)
     names = score_names(count) + ["t2", "spe", "alarm"] * bool(job.monitor)
     names += ["cluster"] * bool(job.clustering) + ["predicted", "probability"] * bool(job.fisher)

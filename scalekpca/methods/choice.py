@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from scalekpca.errors import InputError
-from scalekpca.kernels import Kernel, Linear, Precomputed
+from scalekpca.kernels import Kernel, Precomputed
 from scalekpca.methods.settings import Settings
+from scalekpca.operators.factored import FACTORED
 from scalekpca.options import Options
 from scalekpca.runtime.compute import Compute
 
@@ -26,7 +27,7 @@ def choose_method(n_rows: int, settings: Settings, compute: Compute) -> Choice:
 
     method = settings.method
     if method == "auto":
-        large = n_rows > _EXACT_UP_TO and kernel != Linear() and settings.n_components
+        large = n_rows > _EXACT_UP_TO and kernel not in FACTORED and settings.n_components
         method = "nystrom" if positive and not for_exact and (for_nystrom or large) else "exact"
     if method == "nystrom" and kernel == Precomputed():
         raise InputError(

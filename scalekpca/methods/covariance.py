@@ -1,11 +1,13 @@
-"""The linear kernel through the d x d covariance: one pass, and one more for the signs."""
+"""The linear and cosine kernels through the d x d covariance of their features."""
 
 from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from scalekpca.data.rows import Rows, Scaling
-from scalekpca.kernels import Linear, Polynomial
+from scalekpca.kernels import Cosine, Linear, Polynomial
 from scalekpca.kernels.base import Data
 from scalekpca.methods.extent import Extent
 from scalekpca.methods.model import Model
@@ -13,8 +15,9 @@ from scalekpca.methods.problem import CONSTANT, deviations
 from scalekpca.methods.settings import Settings
 from scalekpca.methods.share import count_holding
 from scalekpca.methods.signs import oriented
-from scalekpca.methods.survey import survey
+from scalekpca.methods.survey import Moments, Survey, survey
 from scalekpca.operators.expansion import Expansion
+from scalekpca.operators.factored import FACTORED, features
 from scalekpca.points import SparseRows
 from scalekpca.runtime.executor import RESULTS_PER_THREAD
 from scalekpca.runtime.resources import Resources
@@ -25,10 +28,17 @@ from scalekpca.solvers.dense import solve_dense
 _SPARSE_UP_TO = 2000  # features
 
 
+class _Features(NamedTuple):
+    seen: Survey  # of the rows as given
+    scaling: Scaling
+    mean: np.ndarray  # of the scaled rows' features, as is the scatter
+    scatter: np.ndarray
+
+
 def serves(rows: Rows, settings: Settings, session: Session) -> bool:
     """Unless the user chose how to work with the kernel matrix, or that is the smaller one."""
     free = settings.eigen_solver == session.compute.kernel_storage == "auto"
-    if not (free and settings.formula == Linear() and rows.n_features < len(rows)):
+    if not (free and settings.formula in FACTORED and rows.n_features < len(rows)):
         return False
     if rows.is_sparse and rows.n_features > _SPARSE_UP_TO and settings.n_components:
         return False  # a few products with the sparse rows cost less than their covariance
@@ -55,20 +65,13 @@ def explain_covariance(rows: Rows, resources: Resources) -> dict[str, str]:
 
 
 def fit_covariance(rows: Rows, settings: Settings, session: Session) -> Model:
-    n, d, rng = len(rows), rows.n_features, np.random.default_rng(settings.random_state)
+    n, d, kernel = len(rows), rows.n_features, settings.formula
     session.resources().require_chunks_fit(rows)
-    # Measured from a row, a large offset costs no digits.
-    origin = np.zeros(d) if rows.is_sparse else Scaling()(rows.part(slice(0, 1)).read()[0])
-    seen = survey(rows, rng, session, origin)
-    mean = origin + seen.mean
-    scale = deviations(mean, seen.variance) if settings.standardize else np.ones(d)
-    center = origin if rows.is_sparse else mean
-    scaling = Scaling(None if rows.is_sparse else center, scale if settings.standardize else None)
-    left_over = (seen.mean - (center - origin)) / scale
-    scatter = seen.scatter / np.outer(scale, scale)
+    measure = _of_rows if kernel == Linear() else _of_unit_rows
+    seen, scaling, mean, scatter = measure(rows, settings, session)
 
     total = float(scatter.trace())
-    noise = max(32 * np.finfo(float).eps * (total + n * left_over @ left_over), 1e-290)
+    noise = max(32 * np.finfo(float).eps * (total + n * mean @ mean), 1e-290)
     count = min(settings.n_components, n) if isinstance(settings.n_components, int) else d
     pairs = solve_dense(scatter, Goal(min(count, d), 0.0, noise))
     real = int((pairs.values > noise).sum())
@@ -83,18 +86,21 @@ def fit_covariance(rows: Rows, settings: Settings, session: Session) -> Model:
     errors = (np.sqrt(np.abs((r * (scatter @ r)).sum(axis=0)) / values) + noise) / values
     values, errors = (np.pad(part, (0, count - real)) for part in (values, errors))
 
-    points = np.vstack([left_over, axes.T])
+    points = np.vstack([mean, axes.T])
     basis, weights = Rows.of(SparseRows(points) if rows.is_sparse else points), np.eye(real + 1)
     weights = np.pad(weights, ((0, 0), (0, count - real)))
-    offset = points @ left_over @ weights
-    spread = total / (n * d) + (0 if settings.standardize else float(mean.var()))
+    offset = points @ mean @ weights
+    if kernel == Cosine():  # it sees only the mean's direction
+        weights[0] *= np.linalg.norm(mean)
+    spread = (seen.variance / (1 if scaling.scale is None else scaling.scale**2)).mean()
+    spread += 0 if settings.standardize else seen.mean.var()
     model = Model(
         method="exact",
         n_samples=n,
         gamma=Polynomial(settings.gamma).resolved(Data(seen.sample, spread, scaling)).gamma,
         extent=Extent.of(seen),
-        expansion=Expansion(Linear(), scaling, basis, weights[:, 1:], offset[1:]),
-        center=Expansion(Linear(), scaling, basis, weights[:, :1], offset[:1] / 2),
+        expansion=Expansion(kernel, scaling, basis, weights[:, 1:], offset[1:]),
+        center=Expansion(kernel, scaling, basis, weights[:, :1], offset[:1] / 2),
         eigenvalues=values,
         eigenvalue_error=errors,
         residuals=errors,
@@ -110,3 +116,39 @@ def fit_covariance(rows: Rows, settings: Settings, session: Session) -> Model:
         notes=() if seen.variance.any() else (CONSTANT,),
     )
     return oriented(model, replace(rows, scaling=scaling), session)
+
+
+def _of_rows(rows: Rows, settings: Settings, session: Session) -> _Features:
+    """In one pass. Measured from a row, a large offset costs no digits."""
+    d, rng = rows.n_features, np.random.default_rng(settings.random_state)
+    origin = np.zeros(d) if rows.is_sparse else Scaling()(rows.part(slice(0, 1)).read()[0])
+    seen = survey(rows, rng, session, origin)
+    mean = origin + seen.mean
+    scale = deviations(mean, seen.variance) if settings.standardize else np.ones(d)
+    center = origin if rows.is_sparse else mean
+    scaling = Scaling(None if rows.is_sparse else center, scale if settings.standardize else None)
+    left_over = (seen.mean - (center - origin)) / scale
+    scatter = seen.scatter / np.outer(scale, scale)
+    return _Features(replace(seen, mean=mean), scaling, left_over, scatter)
+
+
+def _of_unit_rows(rows: Rows, settings: Settings, session: Session) -> _Features:
+    """In two passes, since a row's length depends on the scaling."""
+    seen = survey(rows, np.random.default_rng(settings.random_state), session)
+    scaling = Scaling()
+    if settings.standardize:
+        scaling = Scaling(seen.mean, deviations(seen.mean, seen.variance))
+    total: list[Moments] = []
+
+    def merge(_: slice, part: Moments) -> None:
+        total[:] = [reduce(Moments.merged, [*total, part])]
+
+    d = rows.n_features
+    session.stream("Fitting", _unit_moments, rows.scaled(scaling), (), merge, least=2 * d)
+    return _Features(seen, scaling, total[0].mean, total[0].squares)
+
+
+def _unit_moments(rows: Rows) -> Moments:
+    origin = np.zeros(rows.n_features)
+    parts = (Moments.of(features(points, Cosine()), origin) for _, points in rows.blocks())
+    return reduce(Moments.merged, parts)

@@ -10,10 +10,12 @@ from scalekpca.kernels import Cosine, Kernel, Linear
 from scalekpca.kernels.factors import SparseFactor
 from scalekpca.runtime.session import Session
 
+FACTORED = (Linear(), Cosine())  # dot products of as many features as a row has
+
 
 def factors_pay(kernel: Kernel, rows: Rows) -> bool:
     cells = rows.nbytes / (len(rows) * rows.array.dtype.itemsize) if rows.is_sparse else rows.width
-    return kernel in (Linear(), Cosine()) and len(rows) > max(2000, 8 * cells)
+    return kernel in FACTORED and len(rows) > max(2000, 8 * cells)
 
 
 class FactoredKernel:
@@ -51,14 +53,14 @@ class FactoredKernel:
         """Nothing is stored."""
 
 
-def _features(rows: Rows, kernel: Kernel) -> Any:
-    features = kernel.left(rows.scaling(rows.read()), np.float64)
-    return features.rows if isinstance(features, SparseFactor) else features
+def features(points: np.ndarray, kernel: Kernel) -> Any:
+    operand = kernel.left(points, np.float64)
+    return operand.rows if isinstance(operand, SparseFactor) else operand
 
 
 def _gather(rows: Rows, kernel: Kernel, vectors: np.ndarray) -> np.ndarray:
-    return _features(rows, kernel).T @ vectors
+    return features(rows.scaling(rows.read()), kernel).T @ vectors
 
 
 def _spread(rows: Rows, kernel: Kernel, sums: np.ndarray) -> np.ndarray:
-    return _features(rows, kernel) @ sums
+    return features(rows.scaling(rows.read()), kernel) @ sums

@@ -32,6 +32,28 @@ def test_any_shape_matches_the_kernel_matrix(extra, d, standardize, seed):
     assert_allclose(model.inverse_transform(model.transform(X)), X)
 
 
+@given(st.integers(3, 60), st.integers(2, 8), st.booleans(), st.integers(0, 99))
+def test_the_cosine_kernel_matches_its_matrix(extra, d, standardize, seed):
+    X, new = blobs(d + extra, d, seed) + 2, blobs(9, d, seed + 1)
+    X[1] = new[1] = 0
+    Z, scaled = ((x - X.mean(axis=0)) / X.std(axis=0) if standardize else x for x in (X, new))
+    model = KernelPCA(2, kernel="cosine", standardize=standardize).fit(da.from_array(X, chunks=7))
+    reference = Reference(Z, kernel="cosine")
+    assert model.n_passes_ == 0
+    reference.assert_solved_by(model, 1e-8)
+    assert_allclose(abs(model.transform(new)), abs(reference.scores(scaled, 2)), atol=1e-9)
+    assert_allclose(model.reconstruction_error(new), reference.spe(scaled, 2), atol=1e-9)
+
+
+def test_the_cosine_kernel_is_exact_at_any_size_and_saves_no_rows(tmp_path):
+    KernelPCA(3, kernel="cosine").fit(np.tile(B, (300, 1))).save(tmp_path / "model")
+    model, reference = load(tmp_path / "model"), Reference(B, kernel="cosine")
+    assert model.method_ == "exact"
+    assert_allclose(model.eigenvalues_, 300 * reference.values[:3])
+    assert_allclose(model.transform(B + 1), reference.scores(B + 1, 3), atol=1e-10)
+    assert sum(file.stat().st_size for file in tmp_path.rglob("*") if file.is_file()) < 50_000
+
+
 def test_a_million_rows_are_read_twice_and_the_model_is_small(tmp_path):
     reads = []
 
@@ -48,13 +70,14 @@ def test_a_million_rows_are_read_twice_and_the_model_is_small(tmp_path):
     assert_allclose(load(tmp_path / "model").components_, model.components_)
 
 
+@pytest.mark.parametrize("kernel", ["linear", "cosine"])
 @pytest.mark.parametrize("sparse", [False, True])
-def test_many_features(sparse, client):
+def test_many_features(sparse, kernel, client):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1100, 720)) * (rng.random((1100, 720)) < 0.05) / np.arange(1, 721) ** 0.5
-    model = KernelPCA(4, compute=Compute(scheduler=client) if sparse else None)
+    model = KernelPCA(4, kernel=kernel, compute=Compute(scheduler=client) if sparse else None)
     model.fit(scipy.sparse.csr_array(X) if sparse else X)
-    reference = Reference(X, kernel="linear")
+    reference = Reference(X, kernel=kernel)
     reference.assert_solved_by(model, 1e-10)
     assert_allclose(model.reconstruction_error(X[:9]), reference.spe(X[:9], 4))
 

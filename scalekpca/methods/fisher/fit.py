@@ -7,6 +7,7 @@ import numpy as np
 
 from scalekpca.data.rows import Rows, Scaling
 from scalekpca.errors import InputError
+from scalekpca.kernels import Linear
 from scalekpca.methods.covariance import serves
 from scalekpca.methods.fisher.discriminant import Probabilities, Regression
 from scalekpca.methods.fisher.exact import solve_exactly
@@ -151,7 +152,8 @@ def _features(
                 f"The {settings.kernel_name} kernel can be indefinite, so landmarks cannot serve "
                 "it. Set n_kpca_components, such as 100, to work in its positive components."
             )
-        if positive and not options.n_kpca_components and options.alpha in ("auto", 0):
+        linear = settings.formula == Linear() and not options.n_kpca_components
+        if linear and options.alpha in ("auto", 0):
             # The linear discriminant ignores units, so its ridge must not depend on them.
             settings = settings.model_copy(update={"standardize": not rows.is_sparse})
         return fit(rows, settings, session, copy=True), None, None
