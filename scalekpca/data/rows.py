@@ -167,10 +167,10 @@ class Rows:
         block.sum_duplicates()
         return block
 
-    def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+    def blocks(self, height: int = BLOCK_ROWS) -> Iterator[tuple[slice, np.ndarray]]:
         """Read the rows, and give them a block at a time, scaled."""
         raw = self.read()
-        for span in spans(len(raw), BLOCK_ROWS):
+        for span in spans(len(raw), height):
             yield span, self.scaling(raw[span])
 
 

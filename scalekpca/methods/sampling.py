@@ -65,6 +65,11 @@ def draw_pool(
     return Pool(points, rates[drawn], tickets[drawn], largest)
 
 
+def draw_tickets(seed: int, first_row: int, count: int) -> np.ndarray:
+    """A uniform number in (0, 1] for each row, however the rows are cut into spans."""
+    return 1 - np.random.Generator(np.random.PCG64(seed).advance(first_row)).random(count)
+
+
 def take(rows: Rows, indices: np.ndarray, session: Session, checked: bool = False) -> np.ndarray:
     """The scaled rows at these ascending indices. `checked` refuses any that is not finite."""
     parts: list[np.ndarray] = []
@@ -89,8 +94,8 @@ def _score_part(
     rows: Rows, score: Score, seed: int, size: int, uniform_rate: float
 ) -> tuple[np.ndarray, float]:
     scores = np.concatenate([score(points) for _, points in rows.blocks()])
-    tickets = 1 - np.random.Generator(np.random.PCG64(seed).advance(rows.start)).random(len(rows))
-    entries = np.column_stack([np.arange(rows.start, rows.stop), scores, tickets])
+    indices = np.arange(rows.start, rows.stop)
+    entries = np.column_stack([indices, scores, draw_tickets(seed, rows.start, len(rows))])
     return _contenders(entries, size, uniform_rate), scores.max()
 
 

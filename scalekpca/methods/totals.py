@@ -1,6 +1,7 @@
 """One pass over all rows: their covariance along a sketch's axes, and what checks it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,13 @@ import numpy as np
 from scalekpca.centering import column_sums
 from scalekpca.data.rows import Rows
 from scalekpca.operators.expansion import Expansion
-from scalekpca.operators.tiles import Operands
 from scalekpca.points import squared_norms, stack
 from scalekpca.runtime.session import Session
 
 _CANDIDATES = 64
+
+Probe = Callable[[int, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+"""Takes a block's first row number, its points, their values and their distances from the axes."""
 
 
 class Outliers(NamedTuple):
@@ -40,7 +43,7 @@ class Totals:
     values: np.ndarray
     products: np.ndarray  # of each value with each
     self_similarity: float
-    probed: np.ndarray  # the probes' kernel values times 1 and each checked coordinate
+    probed: np.ndarray  # what the probe gave, if there was one
     outliers: Outliers
 
     @property
@@ -75,8 +78,7 @@ def sum_rows(
     expansion: Expansion,
     session: Session,
     out: np.ndarray | None = None,
-    probes: np.ndarray | None = None,
-    checked: int = 0,
+    probe: Probe | None = None,
 ) -> Totals:
     """If `out` is given, it receives every row's coordinates."""
     totals: list[Totals] = []
@@ -86,11 +88,12 @@ def sum_rows(
         if out is not None:
             np.concatenate(result[1], out=out[span])
 
+    height = session.resources().rows_per_block(rows.width + expansion.width)
     session.stream(
         "Fitting",
         _sum_part,
         rows,
-        (expansion, probes, checked, out is not None),
+        (expansion, probe, out is not None, height),
         merge,
         width=0 if out is None else expansion.width,
         work=3 * len(expansion.basis),
@@ -98,26 +101,21 @@ def sum_rows(
     return totals[0]
 
 
+def distances_from_axes(own: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Squared, for rows whose kernel values with themselves are `own`."""
+    return own - 2 * values[:, 0] - squared_norms(values[:, 1:])
+
+
 def _sum_part(
-    rows: Rows, expansion: Expansion, probes: np.ndarray | None, checked: int, keep: bool
+    rows: Rows, expansion: Expansion, probe: Probe | None, keep: bool, height: int
 ) -> tuple[Totals, list[np.ndarray]]:
     totals, kept = [], []
-    probe_operands: dict[str, Operands] = {"float32": {}, "float64": {}}
-    for span, points in rows.blocks():
+    for span, points in rows.blocks(height):
         values = expansion.values(points, groups := expansion.by_precision(points))
         own = expansion.kernel.diagonal(points)
-        distances = own - 2 * values[:, 0] - squared_norms(values[:, 1:])  # less a constant
-        indices = np.arange(rows.start + span.start, rows.start + span.stop)
-
-        probed = np.zeros((0 if probes is None else len(probes), 1 + checked))
-        for source, group, chosen in groups if len(probed) else []:
-            vectors = values[chosen, : 1 + checked].astype(source.dtype)
-            vectors[:, 0] = 1
-            source = replace(source, rights=probe_operands[source.dtype])
-            for i, j, tile in source.tiles(group, Rows.of(probes)):
-                probed[j] += tile.T @ vectors[i]
-
-        outliers = Outliers(distances, indices, points).farthest()
+        distances, first = distances_from_axes(own, values), rows.start + span.start
+        probed = probe(first, points, values, distances) if probe else np.empty(0)
+        outliers = Outliers(distances, first + np.arange(len(points)), points).farthest()
         # The values hold no more digits than their tiles did.
         rounded = values.astype(groups[-1].source.dtype, copy=False)
         sums, products = column_sums(values), (rounded.T @ rounded).astype(np.float64)

@@ -42,11 +42,6 @@ class Coordinates:
 
 def _transposed_part(rows: Rows, expansion: Expansion, tall: np.ndarray) -> np.ndarray:
     vectors = tall[rows.start : rows.stop]
-    sums = np.zeros((len(expansion.basis), vectors.shape[1]))
-    for span, points in rows.blocks():
-        for source, group, chosen in expansion.by_precision(points):
-            block = vectors[span][chosen].astype(source.dtype, copy=False)
-            for i, j, tile in source.tiles(group, expansion.basis):
-                sums[j] += tile.T @ block[i]
+    sums = sum(expansion.basis_sums(points, vectors[span]) for span, points in rows.blocks())
     totals = column_sums(vectors.astype(np.float64))
     return expansion.weights.T @ sums - np.outer(expansion.offset, totals)

@@ -104,7 +104,7 @@ class Expansion:
             yield span, self.finish(points, values) if self.finish else values
 
     def values(self, points: np.ndarray, groups: list[Group] | None = None) -> np.ndarray:
-        """The values for scaled rows. Pass their `groups` to use those again afterwards."""
+        """The values for scaled rows, whose `groups` may be known."""
         if isinstance(self.kernel, Precomputed):
             return points @ self.weights - self.offset
         values = np.empty((len(points), self.width))
@@ -119,6 +119,15 @@ class Expansion:
                 return part
             values[chosen] = part
         return values
+
+    def basis_sums(self, points: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """K(basis, points) @ vectors, for scaled rows and a basis that fits in memory."""
+        sums = np.zeros((len(self.basis), vectors.shape[1]))
+        for source, rows, chosen in self.by_precision(points):
+            block = vectors[chosen].astype(source.dtype, copy=False)
+            for i, j, tile in source.tiles(rows, self.basis):
+                sums[j] += tile.T @ block[i]
+        return sums
 
     @property
     def panels(self) -> list[slice]:

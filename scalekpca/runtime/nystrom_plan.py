@@ -32,6 +32,11 @@ class NystromPlan:
         """Rows whose exact kernel values measure the error."""
         return 240 + 2 * self.count + self.landmarks // 10
 
+    @property
+    def probed_rows(self) -> int:
+        """Enough to meet the probes that their noise is small beside the sample's, which errs."""
+        return 4 * self.sample_size
+
     def memory(self, resources: Resources) -> tuple[float, float]:
         """Peak bytes of arrays for the sample, and for each worker's tasks."""
         n, d = len(self.rows), self.rows.width
@@ -64,9 +69,9 @@ class NystromPlan:
             )
 
     def explain(self, resources: Resources) -> dict[str, str]:
-        d = self.rows.width
+        d, probes = self.rows.width, self.probes * min(1, 2 * self.probed_rows / len(self.rows))
         per_row = self.landmarks * (entry_seconds(d, self.rank) + 2 * entry_seconds(d, self.count))
-        per_row += (self.probes + 4 * self.count + 80) * entry_seconds(d, 32) + 5e-8 * d
+        per_row += (probes + 4 * self.count + 80) * entry_seconds(d, 32) + 5e-8 * d
         # Doubled for what goes on around the kernel's own arithmetic.
         seconds = 2 * len(self.rows) * per_row + 1e-10 * self.sample_size * self.landmarks**2
         return {

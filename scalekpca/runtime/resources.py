@@ -9,7 +9,7 @@ from scalekpca.runtime.memory import format_size
 
 _USABLE = 0.85  # the rest is for BLAS buffers and memory that the allocator holds on to
 _WORKER_PROCESS = 250_000_000  # Python and our libraries on a worker
-_TASK_BYTES, _TASK_ROWS = 16_000_000, 2**17
+_BLOCK_BYTES, _TASK_BYTES, _TASK_ROWS = 10_000_000, 16_000_000, 2**17
 TASK_SECONDS = 2.0  # longer tasks would make progress jerky and Ctrl-C slow
 
 
@@ -95,6 +95,11 @@ class Resources:
             self.threads_per_worker * (1.5 * self.chunk_bytes(rows) + results),
             "store the input in smaller chunks, or lower n_workers",
         )
+
+    def rows_per_block(self, width: int) -> int:
+        """Taller blocks, where there is memory to spare, wait less often for the GIL."""
+        room = min(_BLOCK_BYTES, self.worker_memory // (40 * self.threads_per_worker))
+        return BLOCK_ROWS * min(4, max(1, room // (8 * width * BLOCK_ROWS)))
 
     def rows_per_task(self, rows: Rows, width: int, work: int) -> int:
         """Rows for a task that holds `width` numbers and computes `work` kernel values for each."""

@@ -14,6 +14,7 @@ from scalekpca.errors import ConvergenceError, InputError, LimitError, ScaleKPCA
 from scalekpca.methods import choice
 from scalekpca.methods.nystrom import growth
 from scalekpca.methods.settings import Settings
+from scalekpca.runtime.nystrom_plan import NystromPlan
 from tests.reference import Reference, blobs, kernel_matrix
 
 RBF = {"kernel": "rbf", "gamma": 0.15}
@@ -108,6 +109,19 @@ def test_scores_kept_from_the_fit_equal_projected_ones():
     assert model.n_passes_ == 1
     assert_allclose(scores, model.transform(rows), atol=1e-6)
     assert_array_equal(scores.max(axis=0), np.abs(scores).max(axis=0))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_a_sample_of_the_rows_checks_as_well_as_all(kernel, monkeypatch):
+    rows = np.random.default_rng(0).standard_t(5, size=(120_000, 8))
+    rows[-300:] += 9  # a rare group, which a uniform sample would see only in part
+    settings = {"kernel": kernel, "gamma": 0.1, "n_landmarks": 80, "approx_tol": 0.9}
+    sampled = KernelPCA(5, **settings).fit(rows)
+    monkeypatch.setattr(NystromPlan, "probed_rows", len(rows))
+    whole = KernelPCA(5, **settings).fit(rows)
+    assert_allclose(sampled.residuals_, whole.residuals_, rtol=0.25)
+    assert_allclose(sampled.eigenvalue_error_.max(), whole.eigenvalue_error_.max(), rtol=0.25)
+    assert_allclose(sampled.explained_variance_ratio_, whole.explained_variance_ratio_, rtol=1e-4)
 
 
 def test_memory_does_not_grow_with_the_rows():

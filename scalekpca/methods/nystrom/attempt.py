@@ -7,7 +7,8 @@ import numpy as np
 
 from scalekpca.data.rows import Rows
 from scalekpca.methods.model import Model
-from scalekpca.methods.nystrom.error import draw_probes, estimate_error
+from scalekpca.methods.nystrom.error import estimate_error
+from scalekpca.methods.nystrom.probes import Probes
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.rounding import float32_refusal
 from scalekpca.methods.settings import Settings
@@ -64,27 +65,26 @@ def attempt(
 
     space = _subspace(problem, picture, plan, rng)
     expansion = picture.expansion(problem, picture.axes[:, : space.rank], 0.0)
-    expansion = expansion.beside(replace(picture.likeness(problem), offset=np.zeros(1)))
+    expansion = expansion.beside(picture.likeness(problem))
     held_out = expansion.values(picture.held_out.points)
     if _float32_suffices(expansion, picture, held_out, space.smallest, settings, session):
         expansion = replace(expansion, float32_reach=reach)
-    drawn, probes = draw_probes(picture, held_out[:, 1 : 1 + space.checked], plan.probes, rng)
+    probes = Probes.draw(picture, expansion, held_out, space.checked, plan, rng)
 
     kept = _room_for_coordinates(rows, space.rank, expansion, session)
-    totals = sum_rows(rows, expansion, session, kept, probes.points, space.checked)
+    totals = sum_rows(rows, expansion, session, kept, probes)
 
     mean, (values, axes) = totals.mean, totals.principal_axes()
     values = np.maximum(values, 1e-14 * values.max(initial=0))
 
-    at_probes = held_out[drawn, 1:] - mean
     units = axes[:, : space.checked] / np.sqrt(values[: space.checked])
-    remainders = _remainders(totals, at_probes, units)
+    at_probes, remainders = (probes.values[:, 1:] - mean) @ units, _remainders(totals, units)
     shortfalls, residuals = estimate_error(
-        values[: space.checked], at_probes @ units, remainders, probes.weights, space.hidden, count
+        values[: space.checked], at_probes, remainders, probes.weights, space.hidden, count
     )
-    # The model nearly gives each row's mean kernel value; the probes supply the rest.
-    unmodelled = totals.probed[:, 0] / n - held_out[drawn, 0] - at_probes @ mean
-    grand_mean = totals.mean_likeness + np.average(unmodelled, weights=probes.weights)
+    # The model nearly gives the mean kernel value; the probes supply the rest.
+    unmodelled = np.average(totals.probed[:, 0], weights=probes.weights) / n
+    grand_mean = 2 * totals.mean_likeness + mean @ mean + unmodelled
 
     found = min(count, len(values))
     returned = count if settings.n_components else max(found, 1)
@@ -145,11 +145,11 @@ def _rotated(coordinates: np.ndarray, mean: np.ndarray, rotation: np.ndarray) ->
     return scores - mean @ rotation
 
 
-def _remainders(totals: Totals, at_probes: np.ndarray, units: np.ndarray) -> np.ndarray:
+def _remainders(totals: Totals, units: np.ndarray) -> np.ndarray:
     """The true kernel less the model's, times each eigenvector `coordinates @ units`, at probes."""
     checked, mean, scatter = slice(units.shape[1]), totals.mean, totals.scatter
     row_sums, products = totals.probed[:, 0], totals.probed[:, 1:]
-    of_coordinates = products - np.outer(row_sums, mean[checked]) - at_probes @ scatter[:, checked]
+    of_coordinates = products - np.outer(row_sums, mean[checked])
     # The eigenvectors lie almost wholly among the checked coordinates.
     lengths = np.sqrt(scatter.diagonal()[checked])[:, None]
     correlations = scatter[checked, checked] / (lengths * lengths.T)

@@ -6,29 +6,7 @@ eigenvalue is short by v'Ev, a sum over rows, which exact kernel values at a few
 
 import numpy as np
 
-from scalekpca.methods.sampling import Sample
-from scalekpca.methods.sketch import Sketch
-from scalekpca.points import squared_norms
-
 _MARGIN = 1.0  # standard errors added to the estimate
-_PROBE_ALL_UP_TO = 1500
-
-
-def draw_probes(
-    sketch: Sketch, coordinates: np.ndarray, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, Sample]:
-    """Which held-out rows to probe: those where v or Ev is large, and some of all the rest."""
-    points, weights = sketch.held_out
-    leverage = squared_norms(coordinates / np.sqrt(sketch.variances[: coordinates.shape[1]]))
-    shares = np.zeros(len(weights))
-    for importance in (1, leverage, sketch.unexplained, np.sqrt(leverage * sketch.unexplained)):
-        mass = weights * importance
-        shares += mass / (4 * mass.sum() or 1)
-    chances = np.minimum(count * shares, 1)
-    if weights.sum() <= _PROBE_ALL_UP_TO:
-        chances[:] = 1
-    drawn = rng.random(len(chances)) < chances
-    return drawn, Sample(points[drawn], weights[drawn] / chances[drawn])
 
 
 def estimate_error(
