@@ -29,7 +29,7 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
     kernel, gamma, degree, coef0, kernel_params, standardize, random_state, compute
         As for KernelPCA. The linear kernel gives linear discriminant analysis.
     method : "auto", "exact" or "nystrom"
-        Auto is exact up to 2,000 rows and for the linear kernel, and otherwise Nyström.
+        Auto is exact up to 2,000 rows and for the linear and cosine kernels, and otherwise Nyström.
     n_landmarks, landmarks
         Auto is 500 to 2,200 k-means centres, found within each class.
     n_kpca_components : int, float or None

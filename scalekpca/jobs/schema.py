@@ -20,14 +20,8 @@ from scalekpca.runtime.compute import Compute
 
 _USUAL_RECIPE: dict[str, Any] = {"n_components": 10, "kernel": "rbf", "gamma": "median"}
 
-
-OPTIONAL = (
-    "tune",
-    "monitor",
-    "denoise",
-    "fisher",
-    "clustering",
-)  # sections that switch something on, even when empty
+# Sections that switch something on, even when empty.
+OPTIONAL = ("tune", "monitor", "denoise", "fisher", "clustering")
 
 
 def _with_median(spec: Any) -> Any:

@@ -64,7 +64,7 @@ def learn_inverse(model: Model, rows: Rows, settings: Settings, session: Session
         size = size * 3 // 4
     indices = np.sort(rng.choice(len(rows), size, replace=False))
     raw = take(rows.scaled(Scaling()), indices, session)
-    scores = sampled_scores(model, rows, indices, session)
+    scores = sampled_scores(model, rows, indices, session, raw)
     targets = model.expansion.scaling(raw)
     mean = targets.mean(axis=0)
     targets = targets - mean

@@ -12,10 +12,14 @@ from scalekpca.storage.codecs import chunk_shape
 from scalekpca.tiling import spans
 
 
-def sampled_scores(model: Model, rows: Rows, indices: np.ndarray, session: Session) -> np.ndarray:
+def sampled_scores(
+    model: Model, rows: Rows, indices: np.ndarray, session: Session, raw: np.ndarray | None = None
+) -> np.ndarray:
+    """`raw` are the rows at these indices, if they were read already."""
     if model.eigenvectors is not None:
         return model.scores(indices)
-    return model.expansion.collect(Rows.of(take(rows.scaled(Scaling()), indices, session)), session)
+    raw = take(rows.scaled(Scaling()), indices, session) if raw is None else raw
+    return model.expansion.collect(Rows.of(raw), session)
 
 
 def stream_scores(

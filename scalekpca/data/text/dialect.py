@@ -145,9 +145,8 @@ class _Split:
             cells = cells[1:]
         while len(cells) > self.width and not cells[-1]:
             cells = cells[:-1]
-        if (
-            len(cells) == self.width - 1 > 1
-        ):  # R leaves row names unnamed; others end on a delimiter
+        # R leaves row names unnamed; others end on a delimiter.
+        if len(cells) == self.width - 1 > 1:
             ends_empty = not any(row[-1] for _, row in self.rows)
             return [*cells, ""] if ends_empty else ["", *cells]
         return cells

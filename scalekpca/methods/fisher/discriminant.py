@@ -129,9 +129,8 @@ class Regression:
         for alpha in alphas:
             coefficients = self.coefficients(alpha)
             found = Discriminant.of(self.cross.T @ coefficients, self.counts, self.priors)
-            leverage = np.minimum(squares @ (1 / (self.variances + alpha)) + 1 / n, 1 - 1e-9)[
-                :, None
-            ]
+            leverage = squares @ (1 / (self.variances + alpha)) + 1 / n
+            leverage = np.minimum(leverage, 1 - 1e-9)[:, None]
             left_out = (along @ coefficients - leverage * targets) / (1 - leverage) @ found.rotation
             for sharpness in _SHARPNESS if calibrate else [1.0]:
                 rule = replace(found.probabilities, sharpness=float(sharpness))
