@@ -1,12 +1,10 @@
-"""python benchmarks/cluster.py [workers] [ceiling] [overheads] [hosts (as root)]"""
+"""python benchmarks/cluster.py [workers] [overheads] [hosts (as root)]"""
 
 import shlex
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from multiprocessing import get_context
 
 import datasets
 import numpy as np
@@ -37,21 +35,6 @@ def workers():
         with local_workers(count), blas_threads(count):
             seconds, _, model, _ = measure(fit, X)
         row(f"single-thread workers: {count}", f"{seconds:.1f} s", model.n_passes_)
-
-
-def ceiling():
-    """What two cores can give at best: two unrelated one-thread fits at once, against one."""
-    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        list(pool.map(lone_fit, [3000] * 2))
-        alone, together = (
-            min(max(pool.map(lone_fit, [50_000] * n)) for _ in range(2)) for n in (1, 2)
-        )
-    print(f"\nTwo unrelated processes do {2 * alone / together:.2f}x the work of one.")
-
-
-def lone_fit(n_rows):
-    X = datasets.load("flights", n_rows)
-    return measure(lambda: fit(X, n_workers=1), most=1).seconds
 
 
 def overheads():
@@ -148,6 +131,4 @@ def on_the_client():
 
 
 if __name__ == "__main__":
-    on_the_client() if sys.argv[1:] == ["on_the_client"] else main(
-        workers, ceiling, overheads, hosts
-    )
+    on_the_client() if sys.argv[1:] == ["on_the_client"] else main(workers, overheads, hosts)

@@ -77,7 +77,8 @@ def kernels():
     for kernel in ("linear", "cosine", "poly", "sigmoid", *MATRICES):
         yield compare("flights", X, kernel, 1 / 5 if kernel == "exponential" else 1 / 13)
     yield compare("flights", pairwise.rbf_kernel(X.astype(np.float32)), "precomputed", None)
-    yield compare("images", datasets.load("fashion"), "linear", 1)
+    for kernel in ("linear", "cosine"):
+        yield compare("images", datasets.load("fashion"), kernel, 1)
 
 
 def sparse():

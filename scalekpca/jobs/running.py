@@ -22,7 +22,7 @@ from scalekpca.jobs.summary import summarize, summarize_uses, usage
 from scalekpca.jobs.watching import Watcher
 from scalekpca.methods.choice import choose_method
 from scalekpca.methods.covariance import serves
-from scalekpca.methods.fit import explain
+from scalekpca.methods.fit import explain, in_blocks
 from scalekpca.runtime.session import Session, open_session
 from scalekpca.storage.paths import as_path
 from scalekpca.storage.results import SUMMARY, earlier_results, staged
@@ -88,10 +88,10 @@ def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
 
 
 def _require_room(job: Job, datasets: list[Dataset], session: Session) -> None:
-    rows, model = datasets[0].rows, job.model
+    rows, model = in_blocks(datasets[0].rows, job.model), job.model
     by_covariance = serves(rows, model, session)
     count = model.first_count(rows.n_features if by_covariance else len(rows))
-    exact = choose_method(len(rows), model, job.compute).method == "exact" and not by_covariance
+    exact = choose_method(rows, model, session).method == "exact" and not by_covariance
     model_bytes = rows.nbytes * (model.kernel_name != "precomputed") + 8 * count * len(rows)
     names = score_names(count) + ["t2", "spe", "alarm"] * bool(job.monitor)
     names += ["cluster"] * bool(job.clustering) + ["predicted", "probability"] * bool(job.fisher)

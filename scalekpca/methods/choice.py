@@ -2,15 +2,17 @@
 
 from typing import NamedTuple
 
+from scalekpca.data.rows import Rows
 from scalekpca.errors import InputError
-from scalekpca.kernels import Kernel, Precomputed
+from scalekpca.kernels import Kernel, Linear, Precomputed
+from scalekpca.methods.covariance import serves
 from scalekpca.methods.settings import Settings
-from scalekpca.operators.factored import FACTORED
 from scalekpca.options import Options
-from scalekpca.runtime.compute import Compute
+from scalekpca.runtime.session import Session
 
 _EXACT_UP_TO = 100_000
 _FALLBACK_UP_TO = 1_000_000
+_OF_NYSTROM = ("n_landmarks", "landmarks", "approx_tol")
 
 
 class Choice(NamedTuple):
@@ -19,15 +21,22 @@ class Choice(NamedTuple):
     notes: tuple[str, ...]
 
 
-def choose_method(n_rows: int, settings: Settings, compute: Compute) -> Choice:
+def asks_for_nystrom(settings: Settings) -> bool:
+    implied = settings.method == "auto" and _changed(settings, *_OF_NYSTROM)
+    return settings.method == "nystrom" or bool(implied)
+
+
+def choose_method(rows: Rows, settings: Settings, session: Session) -> Choice:
+    n_rows, compute = len(rows), session.compute
     for_exact = _changed(settings, "eigen_solver", "tol") + _changed(compute, "kernel_storage")
-    for_nystrom = _changed(settings, "n_landmarks", "landmarks", "approx_tol")
+    for_nystrom = _changed(settings, *_OF_NYSTROM)
     kernel = settings.formula
     positive = kernel.positive
 
     method = settings.method
     if method == "auto":
-        large = n_rows > _EXACT_UP_TO and kernel not in FACTORED and settings.n_components
+        large = n_rows > _EXACT_UP_TO and kernel != Linear() and settings.n_components
+        large = large and not serves(rows, settings, session)
         method = "nystrom" if positive and not for_exact and (for_nystrom or large) else "exact"
     if method == "nystrom" and kernel == Precomputed():
         raise InputError(

@@ -1,7 +1,7 @@
 """The linear and cosine kernels through the d x d covariance of their features."""
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from scalekpca.methods.problem import CONSTANT, deviations
 from scalekpca.methods.settings import Settings
 from scalekpca.methods.share import count_holding
 from scalekpca.methods.signs import oriented
-from scalekpca.methods.survey import Moments, Survey, survey
+from scalekpca.methods.survey import Survey, survey
 from scalekpca.operators.expansion import Expansion
 from scalekpca.operators.factored import FACTORED, features
 from scalekpca.points import SparseRows
@@ -31,7 +31,7 @@ _SPARSE_UP_TO = 2000  # features
 class _Features(NamedTuple):
     seen: Survey  # of the rows as given
     scaling: Scaling
-    mean: np.ndarray  # of the scaled rows' features, as is the scatter
+    mean: np.ndarray  # of the scaled rows' features: next to zero, if the scaling centres them
     scatter: np.ndarray
 
 
@@ -43,22 +43,23 @@ def serves(rows: Rows, settings: Settings, session: Session) -> bool:
     if rows.is_sparse and rows.n_features > _SPARSE_UP_TO and settings.n_components:
         return False  # a few products with the sparse rows cost less than their covariance
     resources = session.resources()
-    return resources.fits(*_memory(rows, resources))
+    return resources.fits(*_memory(rows, settings, resources))
 
 
-def _memory(rows: Rows, resources: Resources) -> tuple[float, float]:
+def _memory(rows: Rows, settings: Settings, resources: Resources) -> tuple[float, float]:
     matrix = 8 * rows.n_features**2
-    task = (RESULTS_PER_THREAD + 6) * matrix + resources.chunk_bytes(rows)
+    working = 6 if settings.formula == Linear() else 14  # a block's unit rows take two more copies
+    task = (RESULTS_PER_THREAD + working) * matrix + resources.chunk_bytes(rows)
     return 5 * matrix, resources.threads_per_worker * task
 
 
-def explain_covariance(rows: Rows, resources: Resources) -> dict[str, str]:
+def explain_covariance(rows: Rows, settings: Settings, resources: Resources) -> dict[str, str]:
     d = rows.n_features
     seconds = len(rows) * d * (4e-8 + 3e-11 * d) / resources.n_threads
     return {
         "Method": f"exact, through the {d:,} x {d:,} covariance",
         "Storage": "none: no kernel matrix is formed",
-        "Memory": resources.explain(*_memory(rows, resources)),
+        "Memory": resources.explain(*_memory(rows, settings, resources)),
         "Disk": "none for the kernel",
         "Time": resources.explain_time(seconds),
     }
@@ -90,7 +91,7 @@ def fit_covariance(rows: Rows, settings: Settings, session: Session) -> Model:
     basis, weights = Rows.of(SparseRows(points) if rows.is_sparse else points), np.eye(real + 1)
     weights = np.pad(weights, ((0, 0), (0, count - real)))
     offset = points @ mean @ weights
-    if kernel == Cosine():  # it sees only the mean's direction
+    if kernel == Cosine():  # which scales the stored mean to unit length
         weights[0] *= np.linalg.norm(mean)
     spread = (seen.variance / (1 if scaling.scale is None else scaling.scale**2)).mean()
     spread += 0 if settings.standardize else seen.mean.var()
@@ -134,21 +135,13 @@ def _of_rows(rows: Rows, settings: Settings, session: Session) -> _Features:
 
 def _of_unit_rows(rows: Rows, settings: Settings, session: Session) -> _Features:
     """In two passes, since a row's length depends on the scaling."""
-    seen = survey(rows, np.random.default_rng(settings.random_state), session)
-    scaling = Scaling()
+    rng = np.random.default_rng(settings.random_state)
+    seen, scaling = survey(rows, rng, session), Scaling()
     if settings.standardize:
         scaling = Scaling(seen.mean, deviations(seen.mean, seen.variance))
-    total: list[Moments] = []
-
-    def merge(_: slice, part: Moments) -> None:
-        total[:] = [reduce(Moments.merged, [*total, part])]
-
-    d = rows.n_features
-    session.stream("Fitting", _unit_moments, rows.scaled(scaling), (), merge, least=2 * d)
-    return _Features(seen, scaling, total[0].mean, total[0].squares)
+    units = survey(rows, rng, session, np.zeros(rows.n_features), partial(_unit_rows, scaling))
+    return _Features(seen, scaling, units.mean, units.scatter)
 
 
-def _unit_moments(rows: Rows) -> Moments:
-    origin = np.zeros(rows.n_features)
-    parts = (Moments.of(features(points, Cosine()), origin) for _, points in rows.blocks())
-    return reduce(Moments.merged, parts)
+def _unit_rows(scaling: Scaling, block: np.ndarray) -> np.ndarray:
+    return features(scaling(block), Cosine())

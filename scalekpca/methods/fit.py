@@ -36,7 +36,7 @@ _LOADED_SHARE = 0.2  # of the memory, for input that would otherwise be read aga
 def fit(rows: Rows, settings: Settings, session: Session, copy: bool = False) -> Model:
     """With `copy`, an exact model keeps its own copy of rows in memory, if there is room."""
     rows = in_blocks(rows, settings)
-    choice = choose_method(len(rows), settings, session.compute)
+    choice = choose_method(rows, settings, session)
     notes = choice.notes
     if (settings.n_components or 0) > len(rows):
         notes += (
@@ -70,9 +70,10 @@ def fit(rows: Rows, settings: Settings, session: Session, copy: bool = False) ->
 
 def _last_notes(model: Model, settings: Settings) -> tuple[str, ...]:
     if not model.eigenvalues.any() and not model.notes:
+        other = "gamma" if hasattr(settings.formula, "gamma") else "the kernel"
         return (
             "Every component is zero: the kernel cannot tell these rows apart. Standardize them, "
-            "or change gamma.",
+            f"or change {other}.",
         )
     tol = model.details.get("tol") if settings.n_components or settings.tol != "auto" else 0
     if tol and (beyond := np.flatnonzero(model.residuals > tol * (1 + 1e-9))).size:
@@ -86,9 +87,9 @@ def _last_notes(model: Model, settings: Settings) -> tuple[str, ...]:
 def explain(rows: Rows, settings: Settings, session: Session) -> dict[str, str]:
     """What `fit` would do, or the error with which it would refuse."""
     rows = in_blocks(rows, settings)
-    choice = choose_method(len(rows), settings, session.compute)
+    choice = choose_method(rows, settings, session)
     if choice.method == "exact" and serves(rows, settings, session):
-        return explain_covariance(rows, session.resources())
+        return explain_covariance(rows, settings, session.resources())
     if choice.method == "exact":
         return planner_for(rows, settings, session).explain(settings.tolerance(len(rows)))
     plan = first_plan(rows, settings, session)

@@ -1,6 +1,8 @@
 """The first pass over the rows: check them, take their moments and draw a sample."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,8 @@ from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
 
 _SAMPLE_SIZE = 1000
+
+Features = Callable[[np.ndarray], np.ndarray]
 
 
 class Moments(NamedTuple):
@@ -72,9 +76,16 @@ class Survey:
 
 
 def survey(
-    rows: Rows, rng: np.random.Generator, session: Session, origin: np.ndarray | None = None
+    rows: Rows,
+    rng: np.random.Generator,
+    session: Session,
+    origin: np.ndarray | None = None,
+    features: Features | None = None,
 ) -> Survey:
-    """With an `origin`, the mean is measured from it, and the scatter matrix is summed too."""
+    """With an `origin`, the mean is measured from it, and the scatter matrix is summed too.
+
+    With `features`, the moments are those of what it makes of the rows.
+    """
     indices = np.sort(rng.choice(len(rows), min(len(rows), _SAMPLE_SIZE), replace=False))
     total: list[Moments] = []
     parts = []
@@ -84,7 +95,7 @@ def survey(
         parts.append(result[1])
 
     least = 0 if origin is None else 2 * rows.n_features  # rows, to be worth a d x d result
-    session.stream("Reading", _survey_part, rows, (indices, origin), merge, least=least)
+    session.stream("Reading", _survey_part, rows, (indices, origin, features), merge, least=least)
     n, mean, squares, low, high = total[0]
     sample = stack(parts)[rng.permutation(len(indices))].astype(np.float64)
     variance = (squares if origin is None else squares.diagonal()) / n
@@ -96,15 +107,14 @@ def within(indices: np.ndarray, span: slice | Rows) -> np.ndarray:
 
 
 def _survey_part(
-    rows: Rows, indices: np.ndarray, origin: np.ndarray | None
+    rows: Rows, indices: np.ndarray, origin: np.ndarray | None, features: Features | None
 ) -> tuple[Moments, np.ndarray]:
     block = rows.read()
-    height = max(256, 65536 // rows.width)
+    height = max(256, 65536 // rows.width)  # to stay in cache
     height = height if origin is None else max(height, 4 * rows.n_features)
-    first, *rest = spans(len(block), len(block) if rows.is_sparse else height)  # to stay in cache
-    moments = Moments.of(block[first], origin)
-    for span in rest:
-        moments = moments.merged(Moments.of(block[span], origin))
+    parts = (block[span] for span in spans(len(block), len(block) if rows.is_sparse else height))
+    measured = (Moments.of(features(part) if features else part, origin) for part in parts)
+    moments = reduce(Moments.merged, measured)
     if rows.is_sparse or not is_finite(np.r_[moments.low, moments.high]):
         require_finite(block, rows.start)
     return moments, block[indices[within(indices, rows)] - rows.start]

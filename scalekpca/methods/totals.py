@@ -15,7 +15,7 @@ from scalekpca.runtime.session import Session
 _CANDIDATES = 64
 
 Probe = Callable[[int, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-"""Takes a block's first row number, its points, their values and their distances from the axes."""
+"""Takes a block's first row number, points, values, and squared distances from the axes."""
 
 
 class Outliers(NamedTuple):

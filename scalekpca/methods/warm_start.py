@@ -50,7 +50,7 @@ def warm_start(
     if not rank or hidden > smallest / 2:
         return None
 
-    model = _LowRank.of(problem, sketch, rank, plan.holds_factor, float32_reach, session)
+    model = _LowRank.of(problem, sketch, rank, plan.holds_coordinates, float32_reach, session)
     values = np.append(model.values, variances[rank] if rank < real else 0)
     rivals = int((values + hidden >= values[count - 1]).sum()) if rank > count else rank
     widest = plan.width - count * (plan.solver == "arpack")
@@ -66,9 +66,9 @@ def warm_start(
 
 @dataclass(frozen=True)
 class _LowRank:
-    """A matrix with eigenvalues `values` and eigenvectors `factor @ rotation`, once centred."""
+    """A matrix with eigenvalues `values` and eigenvectors `coordinates @ rotation`, centred."""
 
-    factor: Coordinates
+    coordinates: Coordinates
     rotation: np.ndarray
     values: np.ndarray
 
@@ -87,16 +87,16 @@ class _LowRank:
         return cls(Coordinates(units, rows, session, held), rotation, values)
 
     def vectors(self, count: int) -> np.ndarray:
-        return self.factor.times(self.rotation[:, :count]).astype(np.float64)
+        return self.coordinates.times(self.rotation[:, :count]).astype(np.float64)
 
     def beyond(self, count: int) -> "_LowRank":
-        return _LowRank(self.factor, self.rotation[:, count:], self.values[count:])
+        return _LowRank(self.coordinates, self.rotation[:, count:], self.values[count:])
 
     def __call__(self, residuals: np.ndarray, ritz_values: np.ndarray) -> np.ndarray:
         """Solve (ritz_value - this matrix) x = residual for each column, up to scale."""
         residuals /= np.sqrt(squared_norms(residuals.T))
         values = self.values[:, None]
         gains = values / np.maximum(ritz_values - values, 0.1 * values)
-        along = self.rotation.T @ self.factor.transposed_times(residuals)
-        residuals += self.factor.times(self.rotation @ (gains * along))
+        along = self.rotation.T @ self.coordinates.transposed_times(residuals)
+        residuals += self.coordinates.times(self.rotation @ (gains * along))
         return remove_means(residuals)

@@ -12,7 +12,7 @@ from scalekpca.runtime.session import Session
 
 @dataclass(frozen=True)
 class Coordinates:
-    """Without `held`, a product is a pass over the rows: with a small basis, little to a sweep."""
+    """Without `held`, each product takes a pass over the rows, far cheaper than a sweep."""
 
     expansion: Expansion
     rows: Rows
@@ -33,15 +33,15 @@ class Coordinates:
             "Projecting",
             _transposed_part,
             self.rows,
-            (self.expansion, tall),
+            (self.expansion,),
             lambda _, part: np.add(total, part, out=total),
             work=len(self.expansion.basis),
+            beside=[tall],
         )
         return total
 
 
-def _transposed_part(rows: Rows, expansion: Expansion, tall: np.ndarray) -> np.ndarray:
-    vectors = tall[rows.start : rows.stop]
+def _transposed_part(rows: Rows, vectors: np.ndarray, expansion: Expansion) -> np.ndarray:
     sums = sum(expansion.basis_sums(points, vectors[span]) for span, points in rows.blocks())
     totals = column_sums(vectors.astype(np.float64))
     return expansion.weights.T @ sums - np.outer(expansion.offset, totals)

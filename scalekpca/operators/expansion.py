@@ -58,7 +58,7 @@ class Expansion:
         return self.finish.width if self.finish else self.width
 
     @property
-    def sizes(self) -> dict[str, int]:
+    def sizes(self) -> dict[str, Any]:
         """What a task holds and computes for each row."""
         return {"width": max(self.width, self.n_outputs), "work": len(self.basis)}
 

@@ -10,7 +10,7 @@ from scalekpca.kernels import Cosine, Kernel, Linear
 from scalekpca.kernels.factors import SparseFactor
 from scalekpca.runtime.session import Session
 
-FACTORED = (Linear(), Cosine())  # dot products of as many features as a row has
+FACTORED = (Linear(), Cosine())  # their features are the rows themselves, or the unit rows
 
 
 def factors_pay(kernel: Kernel, rows: Rows) -> bool:

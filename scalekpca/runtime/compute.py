@@ -29,7 +29,7 @@ def _a_scheduler(scheduler: Any) -> Any:
 
 
 class Compute(Options):
-    """How the work runs. It never changes the answer beyond `tol`.
+    """How the work runs. It never changes the components beyond `tol` or `approx_tol`.
 
     Parameters
     ----------

@@ -13,6 +13,7 @@ Storage = Literal["memory", "zarr", "recompute", "none"]  # none: the matrix is 
 Precision = Literal["float32", "float64"]
 
 _DRAWS_PER_LANDMARK = 9
+_TASK_BYTES = 300  # to list one pair of panels
 # Seconds a byte, for one core, to store a tile and to get it back.
 _MEMORY_SPEED, _CACHED_FILE_SPEED, _DISK_SPEED = (0.25e-9, 0.05e-9), (1e-9, 0.3e-9), (2e-9, 2e-9)
 
@@ -31,7 +32,7 @@ class ExactPlan:
     width: int  # the most vectors in one sweep
     capacity: int  # the most vectors in the solver's basis
     landmarks: int  # of the warm start; 0 for none
-    holds_factor: bool  # whether it keeps every row's coordinates, or computes them for each use
+    holds_coordinates: bool  # whether it keeps them for every row, or computes them for each use
     narrow: int  # vectors in a sweep of Lanczos, which stands in for the warm start; 0 for none
 
     @property
@@ -88,12 +89,12 @@ class ExactPlan:
             return 8 * n * (5 * n + 3 * self.count)
         lanczos = max(4 * self.count + 2, 40) if self.solver == "arpack" else 0
         vectors = max(2 * self.capacity + 4 * self.width, lanczos + self.width) + 6
-        return 8 * n * vectors + 4 * n * self.rank * self.holds_factor + 32 * self.capacity**2
+        return 8 * n * vectors + 4 * n * self.rank * self.holds_coordinates + 32 * self.capacity**2
 
     def memory(self, resources: Resources, rows: Rows) -> tuple[float, float]:
         """Peak bytes of arrays: for the solver, and for each worker's tasks."""
         n, d, panel = self.n_rows, self.n_features, min(self.panel, self.n_rows)
-        solver = self.solver_bytes
+        solver = self.solver_bytes + _TASK_BYTES * (-(-n // panel)) ** 2 // 2
         setup = setup_bytes(n, d, self.landmarks)
         read = 0 if rows.in_memory and not resources.worker_limit else 2 * rows.array.dtype.itemsize
         task = panel * (d + 2) * read + resources.chunk_bytes(rows)

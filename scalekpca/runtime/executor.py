@@ -12,12 +12,14 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from scalekpca.runtime.progress import progress
+from scalekpca.tiling import spans
 
 Result = TypeVar("Result")
 Tasks = Sequence[tuple[Any, ...]]
 Consumer = Callable[[int, Any], object]
 
 RESULTS_PER_THREAD = 2  # how far tasks may run ahead of the consumer
+_TASKS_PER_GRAPH = 500  # Dask holds about 7 kB for each
 
 
 class Executor(ABC):
@@ -107,15 +109,24 @@ class Threads(Executor):
         if len(tasks) == 1:
             consume(0, call(function, *tasks[0]))
             return
-        ahead = self._ahead
-        graph: dict[Any, Any] = {}
-        for index, task in enumerate(tasks):
-            work = partial(_after, partial(self._on_a_core, function, *task))
-            graph["work", index] = (work, ("use", index - ahead) if index >= ahead else None)
-            use = partial(_after, partial(consume, index))
-            graph["use", index] = (use, ("use", index - 1) if index else None, ("work", index))
         with blas_threads(1):
-            dask.threaded.get(graph, ("use", len(tasks) - 1), pool=self._ready)
+            for batch in spans(len(tasks), _TASKS_PER_GRAPH):
+                graph = self._graph(function, tasks, consume, range(batch.start, batch.stop))
+                dask.threaded.get(graph, ("use", batch.stop - 1), pool=self._ready)
+
+    def _graph(
+        self, function: Callable[..., Any], tasks: Tasks, consume: Consumer, batch: range
+    ) -> dict[Any, Any]:
+        def used(index: int) -> tuple[str, int] | None:
+            return ("use", index) if index in batch else None
+
+        graph: dict[Any, Any] = {}
+        for index in batch:
+            work = partial(_after, partial(self._on_a_core, function, *tasks[index]))
+            graph["work", index] = (work, used(index - self._ahead))
+            use = partial(_after, partial(consume, index))
+            graph["use", index] = (use, used(index - 1), ("work", index))
+        return graph
 
     def _on_a_core(self, function: Callable[..., Result], *arguments: Any) -> Result:
         return self._cores.submit(call, function, *arguments).result()

@@ -33,8 +33,8 @@ class NystromPlan:
         return 240 + 2 * self.count + self.landmarks // 10
 
     @property
-    def probed_rows(self) -> int:
-        """Enough to meet the probes that their noise is small beside the sample's, which errs."""
+    def rows_against_probes(self) -> int:
+        """The error to be measured comes from the sample, so a few times its size is enough."""
         return 4 * self.sample_size
 
     def memory(self, resources: Resources) -> tuple[float, float]:
@@ -69,7 +69,8 @@ class NystromPlan:
             )
 
     def explain(self, resources: Resources) -> dict[str, str]:
-        d, probes = self.rows.width, self.probes * min(1, 2 * self.probed_rows / len(self.rows))
+        d, probed_share = self.rows.width, min(1, 2 * self.rows_against_probes / len(self.rows))
+        probes = self.probes * probed_share
         per_row = self.landmarks * (entry_seconds(d, self.rank) + 2 * entry_seconds(d, self.count))
         per_row += (probes + 4 * self.count + 80) * entry_seconds(d, 32) + 5e-8 * d
         # Doubled for what goes on around the kernel's own arithmetic.

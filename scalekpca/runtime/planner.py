@@ -16,15 +16,14 @@ from scalekpca.storage.kernel_store import stored_bytes
 from scalekpca.tiling import round_up
 
 # What to give up as memory gets short: blocks in the basis, spare starting vectors (in blocks),
-# and how the warm start gets each row's coordinates.
+# and whether the warm start holds every row's coordinates.
 _LEVELS = [
-    (10, 1, "held"),
-    (6, 1, "held"),
-    (6, 1, "streamed"),
-    (4, 0.4, "streamed"),
-    (3, 0.4, "streamed"),
-    (3, 0, "streamed"),
-    (3, 0, None),
+    (10, 1, True),
+    (6, 1, True),
+    (6, 1, False),
+    (4, 0.4, False),
+    (3, 0.4, False),
+    (3, 0, False),
 ]
 _DENSE_UP_TO = 2000  # rows, where this process has the memory and does the work itself
 _MOST_PANELS = 24  # on a cluster, unless threads would idle: traffic grows with their number
@@ -113,7 +112,8 @@ class Planner:
                     fitting.append(replace(plan, landmarks=0))
         if fitting:
             return min(fitting, key=lambda plan: plan.seconds(resources))
-        *_, leanest = self._plans(precision, storages[0])
+        plans = self._plans(precision, storages[0])
+        leanest = min(plans, key=lambda plan: resources.limit_for(*plan.memory(resources, rows)))
         what = f"An exact fit of {len(rows):,} rows and {self.count:,} components"
         raise refusal or resources.refusal(
             what, *leanest.memory(resources, rows), remedy=self._remedy(leanest)
@@ -158,12 +158,14 @@ class Planner:
         if self.given:
             block = max(block, _FREE_BLOCK)
 
-        for blocks, spare, factor in _LEVELS:
+        # A store's tiles do not depend on the limit, so that the next run can reuse them.
+        least = tile if storage == "zarr" else min(tile, 256)
+        cuts = [(tile, 1), (tile, 2), (tile, 4), (least, 4), (least, 16), (least, 256)]
+
+        for blocks, spare, holds in _LEVELS:
             width = min(n, block + int(spare * (block + 8))) + count * (solver == "arpack")
             usual = max(blocks * block, 16 * blocks if spare == 1 else 0)
-            for shrink in (1, 2, 4) if factor else (1, 2, 4, 16, 256):
-                # A store's tiles do not depend on the limit, so that the next run can reuse them.
-                side = tile if storage == "zarr" or shrink < 16 else min(tile, 256)
+            for side, shrink in cuts[:3] if spare else cuts:
                 panel = _panel(n, d, block, side, self.resources) // shrink
                 yield ExactPlan(
                     n_rows=n,
@@ -177,8 +179,8 @@ class Planner:
                     block=block,
                     width=width,
                     capacity=min(n, max(3 * width, min(usual, most_vectors))),
-                    landmarks=landmarks if factor else 0,
-                    holds_factor=factor == "held",
+                    landmarks=landmarks,
+                    holds_coordinates=holds,
                     narrow=self._narrow if (solver, storage) == ("block", "memory") else 0,
                 )
 
@@ -187,7 +189,7 @@ class Planner:
             if 8 * plan.count < plan.n_rows:
                 return "set eigen_solver to 'auto'"
             return "set n_components to a small number, such as 10"
-        if self.fits(replace(plan, storage="recompute", tile=256, panel=256)):
+        if any(map(self.fits, self._plans(plan.precision, "recompute"))):
             return "set kernel_storage to 'auto'"
 
         def too_many(count: int) -> bool:

@@ -2,7 +2,7 @@
 
 import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -106,15 +106,16 @@ class Session:
         width: int = 0,
         work: int = 0,
         least: int = 0,
+        beside: Sequence[np.ndarray] = (),
     ) -> None:
         """One pass: `consume(span, function(part, *arguments))` for each span of rows, in order.
 
         For each row, a task holds `width` numbers and computes `work` kernel values. It takes
-        at `least` that many rows.
+        at `least` that many rows. Its span of each array `beside` them precedes `arguments`.
         """
         spans = rows.spans(max(least, self.resources().rows_per_task(rows, width, work)))
         shared = [self.executor.share(argument) for argument in arguments]
-        tasks = [(rows.part(span), *shared) for span in spans]
+        tasks = [(rows.part(span), *(a[span] for a in beside), *shared) for span in spans]
         self.executor.each(label, function, tasks, lambda i, result: consume(spans[i], result))
 
     def collect(

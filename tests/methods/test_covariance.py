@@ -54,6 +54,16 @@ def test_the_cosine_kernel_is_exact_at_any_size_and_saves_no_rows(tmp_path):
     assert sum(file.stat().st_size for file in tmp_path.rglob("*") if file.is_file()) < 50_000
 
 
+def test_many_wide_sparse_rows_stay_with_nystrom_under_the_cosine_kernel():
+    columns = np.minimum(np.random.default_rng(0).zipf(2, 120_000), 2999)
+    X = scipy.sparse.csr_array((np.ones(len(columns)), columns, np.arange(len(columns) + 1)))
+    model = KernelPCA(3, kernel="cosine", compute=Compute(memory_limit="150MB")).fit(X)
+    assert (X.shape[1], model.method_) == (3000, "nystrom")
+    shares = np.bincount(columns) / len(columns)
+    true = len(columns) * np.linalg.eigvalsh(np.diag(shares) - np.outer(shares, shares))[:-4:-1]
+    assert_allclose(model.eigenvalues_, true, rtol=0.01)
+
+
 def test_a_million_rows_are_read_twice_and_the_model_is_small(tmp_path):
     reads = []
 

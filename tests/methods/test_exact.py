@@ -77,11 +77,11 @@ def test_a_warm_start_that_is_not_held_costs_no_sweep(on_cluster, request, monke
     scheduler = request.getfixturevalue("client") if on_cluster else "threads"
     model = KernelPCA(10, compute=Compute(kernel_storage="recompute", scheduler=scheduler), **RBF)
     sweeps = []
-    for factor in ("held", "streamed", None):
-        monkeypatch.setattr("scalekpca.runtime.planner._LEVELS", [(3, 0.4, factor)])
+    for holds in (True, False):
+        monkeypatch.setattr("scalekpca.runtime.planner._LEVELS", [(3, 0.4, holds)])
         reference().assert_solved_by(model.fit(X), 1e-4)
         sweeps.append(model.n_passes_)
-    assert sweeps[0] == sweeps[1] < sweeps[2]
+    assert sweeps[0] == sweeps[1] < model.set_params(eigen_solver="randomized").fit(X).n_passes_
 
 
 def test_too_few_sweeps_is_an_error():

@@ -36,7 +36,7 @@ def test_tiled(name, solver, storage, shuffled):
 
 @pytest.mark.parametrize("name", [name for name in CASES if name != "huge gamma"])
 def test_from_a_warm_start_that_is_not_held(name, monkeypatch):
-    monkeypatch.setattr("scalekpca.runtime.planner._LEVELS", [(3, 0, "streamed")])
+    monkeypatch.setattr("scalekpca.runtime.planner._LEVELS", [(3, 0, False)])
     repeats = 2100 // len(CASES[name].X) + 1
     check_exact(CASES[name], repeats, compute=Compute(kernel_storage="recompute"))
 

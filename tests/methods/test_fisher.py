@@ -60,6 +60,15 @@ def test_an_exact_fit_needs_no_room_for_every_rows_features(monkeypatch):
     assert_allclose(model.fit(X, y).transform(X[:50]), held, atol=0.01)
 
 
+@pytest.mark.parametrize("asked", [{"method": "nystrom"}, {"landmarks": "uniform"}])
+@pytest.mark.parametrize("kernel", ["linear", "cosine"])
+def test_landmarks_can_stand_in_for_the_covariance(kernel, asked):
+    X, y = rings(2100, 0)
+    exact, nystrom = (KernelFisher(kernel, **more).fit(X, y) for more in ({}, asked))
+    assert (exact.method_, nystrom.method_) == ("exact", "nystrom")
+    assert_allclose(nystrom.eigenvalues_, exact.eigenvalues_, rtol=0.02)
+
+
 def test_the_linear_kernel_is_linear_discriminant_analysis():
     X, y = load_wine(return_X_y=True)
     expected = LinearDiscriminantAnalysis(solver="lsqr").fit(X, y).predict_proba(X)

@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from scalekpca import Compute, KernelPCA
+from scalekpca.data.rows import Rows
 from scalekpca.errors import ConvergenceError, InputError, LimitError, ScaleKPCAWarning
 from scalekpca.methods import choice
 from scalekpca.methods.nystrom import growth
 from scalekpca.methods.settings import Settings
 from scalekpca.runtime.nystrom_plan import NystromPlan
+from scalekpca.runtime.session import open_session
 from tests.reference import Reference, blobs, kernel_matrix
 
 RBF = {"kernel": "rbf", "gamma": 0.15}
@@ -117,7 +119,7 @@ def test_a_sample_of_the_rows_checks_as_well_as_all(kernel, monkeypatch):
     rows[-300:] += 9  # a rare group, which a uniform sample would see only in part
     settings = {"kernel": kernel, "gamma": 0.1, "n_landmarks": 80, "approx_tol": 0.9}
     sampled = KernelPCA(5, **settings).fit(rows)
-    monkeypatch.setattr(NystromPlan, "probed_rows", len(rows))
+    monkeypatch.setattr(NystromPlan, "rows_against_probes", len(rows))
     whole = KernelPCA(5, **settings).fit(rows)
     assert_allclose(sampled.residuals_, whole.residuals_, rtol=0.25)
     assert_allclose(sampled.eigenvalue_error_.max(), whole.eigenvalue_error_.max(), rtol=0.25)
@@ -163,6 +165,7 @@ def test_auto_goes_on_to_exact_only_up_to_its_size(monkeypatch):
         (100_000, {}, "exact", None),
         (100_001, {}, "nystrom", None),
         (100_001, {"kernel": "linear"}, "exact", None),
+        (100_001, {"kernel": "cosine"}, "exact", None),
         (100_001, {"kernel": "sigmoid"}, "exact", None),
         (100_001, {"kernel": "poly", "coef0": -1}, "exact", None),
         (100_001, {"tol": 1e-3}, "exact", None),
@@ -174,9 +177,9 @@ def test_auto_goes_on_to_exact_only_up_to_its_size(monkeypatch):
     ],
 )
 def test_the_choice_of_method(n, settings, method, unused):
-    chosen = choice.choose_method(
-        n, Settings(**{"n_components": 2, "kernel": "rbf"} | settings), Compute()
-    )
+    settings = Settings(**{"n_components": 2, "kernel": "rbf"} | settings)
+    with open_session(Compute()) as session:
+        chosen = choice.choose_method(Rows.of(np.empty((n, 3))), settings, session)
     assert chosen.method == method
     assert [note.split()[0] for note in chosen.notes] == [unused] * bool(unused)
 

@@ -30,7 +30,7 @@ def test_cheap_tiles_are_recomputed_and_costly_ones_kept():
 def test_a_million_rows_keep_their_warm_start_in_little_memory():
     roomy, tight = (plan(10**6, 13, memory_limit=size) for size in ("16GB", "1.6GB"))
     assert (tight.landmarks, tight.rank) == (roomy.landmarks, roomy.rank) == (940, 230)
-    assert (roomy.holds_factor, tight.holds_factor) == (True, False)
+    assert (roomy.holds_coordinates, tight.holds_coordinates) == (True, False)
 
 
 def test_the_solvers_basis_is_counted_and_the_advice_works():
@@ -84,6 +84,17 @@ def test_arrays_stay_within_the_limit(shape, k, solver, storage, megabytes):
         assert tracemalloc.get_traced_memory()[1] < megabytes * 10**6
     finally:
         tracemalloc.stop()
+
+
+def test_thousands_of_tasks_take_little_memory_and_keep_their_order():
+    with open_session(Compute(n_workers=2)) as session:
+        tracemalloc.start()
+        try:
+            results = session.executor.gather("", abs, [(-i,) for i in range(2345)])
+            assert tracemalloc.get_traced_memory()[1] < 8e6
+        finally:
+            tracemalloc.stop()
+    assert results == list(range(2345))
 
 
 @pytest.mark.parametrize("limit", ["", "GB", "-1GB", "lots", 0, "2 gigs", float("inf")])

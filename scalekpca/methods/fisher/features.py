@@ -179,18 +179,19 @@ def sum_classes(features: Expansion, rows: Rows, codes: np.ndarray, session: Ses
         "Summing the classes",
         _sum_part,
         rows,
-        (features, codes, n_classes),
+        (features, n_classes),
         lambda _, part: totals.add(part),
         work=len(features.basis) + 50 * rank,
         least=2 * rank,
+        beside=[codes],
     )
     return totals
 
 
-def _sum_part(rows: Rows, features: Expansion, codes: np.ndarray, n_classes: int) -> ClassSums:
+def _sum_part(rows: Rows, codes: np.ndarray, features: Expansion, n_classes: int) -> ClassSums:
     totals = ClassSums(np.zeros((n_classes, features.width)), np.zeros((features.width,) * 2))
     for span, values in features.blocks(rows):
-        sums = group_sums(values, codes[rows.start : rows.stop][span], n_classes)
+        sums = group_sums(values, codes[span], n_classes)
         values = values.astype(np.float32) if features.float32_reach else values
         totals.add(ClassSums(sums, values.T @ values))
     return totals

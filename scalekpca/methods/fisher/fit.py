@@ -8,6 +8,7 @@ import numpy as np
 from scalekpca.data.rows import Rows, Scaling
 from scalekpca.errors import InputError
 from scalekpca.kernels import Linear
+from scalekpca.methods.choice import asks_for_nystrom
 from scalekpca.methods.covariance import serves
 from scalekpca.methods.fisher.discriminant import Probabilities, Regression
 from scalekpca.methods.fisher.exact import solve_exactly
@@ -145,17 +146,18 @@ def _features(
 ) -> tuple[Model, Problem | None, Planner | None]:
     """A model whose values are the features, and what it takes to go on to all rows, if asked."""
     settings = options.for_kpca
-    positive = settings.formula.positive
-    if options.n_kpca_components or not positive or serves(rows, settings, session):
-        if not options.n_kpca_components and not positive and len(rows) > 2 * ALL_ROWS_UP_TO:
-            raise InputError(
-                f"The {settings.kernel_name} kernel can be indefinite, so landmarks cannot serve "
-                "it. Set n_kpca_components, such as 100, to work in its positive components."
-            )
-        linear = settings.formula == Linear() and not options.n_kpca_components
-        if linear and options.alpha in ("auto", 0):
-            # The linear discriminant ignores units, so its ridge must not depend on them.
-            settings = settings.model_copy(update={"standardize": not rows.is_sparse})
+    positive, by_covariance = settings.formula.positive, serves(rows, settings, session)
+    linear = by_covariance and settings.formula == Linear() and not options.n_kpca_components
+    if linear and options.alpha in ("auto", 0):
+        # The linear discriminant ignores units, so its ridge must not depend on them.
+        settings = settings.model_copy(update={"standardize": not rows.is_sparse})
+    if not options.n_kpca_components and not positive and len(rows) > 2 * ALL_ROWS_UP_TO:
+        raise InputError(
+            f"The {settings.kernel_name} kernel can be indefinite, so landmarks cannot serve it. "
+            "Set n_kpca_components, such as 100, to work in its positive components."
+        )
+    by_covariance = by_covariance and not asks_for_nystrom(settings)
+    if options.n_kpca_components or not positive or by_covariance:
         return fit(rows, settings, session, copy=True), None, None
 
     n_classes = int(codes.max()) + 1

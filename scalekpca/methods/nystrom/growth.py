@@ -101,7 +101,7 @@ def fit_nystrom(
     if latest.error > target:
         notes += (
             f"With {plan.landmarks:,} landmarks the eigenvalues' estimated error is "
-            f"{latest.error:.2g}, above approx_tol={target:g}. Leave the landmarks to 'auto'.",
+            f"{latest.error:.3g}, above approx_tol={target:g}. Leave the landmarks to 'auto'.",
         )
     return replace(model, n_passes=n_attempts + model.n_passes, notes=notes)
 
@@ -137,7 +137,7 @@ def _out_of_reach(landmarks: int, error: float, settings: Settings, short: bool)
         accepting += f" or approx_tol={accepted:g}"
     return OutOfReach(
         f"Nyström cannot reach approx_tol={settings.approx_tol:g}: with {landmarks:,} landmarks "
-        f"the eigenvalues' estimated error is {error:.2g}.",
+        f"the eigenvalues' estimated error is {error:.3g}.",
         "The spectrum is too flat, or spans too many orders of size. To accept that error, set "
         f"{accepting}. To avoid it, {', '.join(remedies)}, or set method='exact'.",
     )

@@ -21,11 +21,11 @@ _PROBE_ALL_UP_TO = 1500
 
 @dataclass(frozen=True)
 class Probes:
-    expansion: Expansion  # whose basis they are, and which has no values
+    expansion: Expansion  # with the probes as its basis, and no weights
     values: np.ndarray
     weights: np.ndarray  # how many rows each stands for
     scales: np.ndarray  # turn the checked coordinates' squares into a leverage that averages 1
-    distance: float  # of the average row from the axes
+    distance: float  # the rows' mean squared distance from the axes
     rate: float  # the least chance that a row meets them
     seed: int
 
@@ -53,12 +53,17 @@ class Probes:
         drawn = rng.random(len(chances)) < chances
         distances = distances_from_axes(expansion.kernel.diagonal(points), held_out)
         return cls(
-            replace(expansion, basis=Rows.of(points[drawn]), weights=np.empty((drawn.sum(), 0))),
+            replace(
+                expansion,
+                basis=Rows.of(points[drawn]),
+                weights=np.empty((drawn.sum(), 0)),
+                offset=np.empty(0),
+            ),
             held_out[drawn],
             weights[drawn] / chances[drawn],
             scales,
             float(np.average(abs(distances), weights=weights)) or np.inf,
-            min(plan.probed_rows / n, 1),
+            min(plan.rows_against_probes / n, 1),
             int(rng.integers(2**63)),
         )
 
