@@ -1,9 +1,11 @@
 import tracemalloc
+import warnings
 from functools import cache
 
 import dask.array as da
 import numpy as np
 import pytest
+import scipy.sparse
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
@@ -124,6 +126,16 @@ def test_a_sample_of_the_rows_checks_as_well_as_all(kernel, monkeypatch):
     assert_allclose(sampled.residuals_, whole.residuals_, rtol=0.25)
     assert_allclose(sampled.eigenvalue_error_.max(), whole.eigenvalue_error_.max(), rtol=0.25)
     assert_allclose(sampled.explained_variance_ratio_, whole.explained_variance_ratio_, rtol=1e-4)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_block_may_send_no_row_to_the_probes(sparse, monkeypatch):
+    rows = scipy.sparse.random_array((9000, 500), density=0.01, rng=0, format="csr")
+    monkeypatch.setattr(NystromPlan, "rows_against_probes", 1e-9)
+    model = KernelPCA(2, kernel="rbf", n_landmarks=20, approx_tol=0.999)
+    with warnings.catch_warnings(action="ignore"):  # so few landmarks are far off
+        model.fit(rows if sparse else rows.toarray())
+    assert np.isfinite(model.eigenvalue_error_).all()
 
 
 def test_memory_does_not_grow_with_the_rows():
