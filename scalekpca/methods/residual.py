@@ -7,8 +7,8 @@ import numpy as np
 from scalekpca.errors import InputError
 from scalekpca.kernels import Kernel
 from scalekpca.methods.model import Model
+from scalekpca.methods.totals import distances_from_axes
 from scalekpca.operators.expansion import Expansion
-from scalekpca.points import squared_norms
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Residual:
 
     def __call__(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         own, shared = self.kernel.diagonal(points), 2 * values[:, 0]
-        left = own - shared - squared_norms(values[:, 1:])
+        left = distances_from_axes(own, values)
         real = left > self.rounding * (abs(own) + abs(shared) + self.typical)
         return np.where(real, left, 0)[:, None]
 

@@ -13,7 +13,7 @@ Storage = Literal["memory", "zarr", "recompute", "none"]  # none: the matrix is 
 Precision = Literal["float32", "float64"]
 
 _DRAWS_PER_LANDMARK = 9
-_TASK_BYTES = 300  # to list one pair of panels
+_PAIR_BYTES = 300  # to list one pair of panels
 # Seconds a byte, for one core, to store a tile and to get it back.
 _MEMORY_SPEED, _CACHED_FILE_SPEED, _DISK_SPEED = (0.25e-9, 0.05e-9), (1e-9, 0.3e-9), (2e-9, 2e-9)
 
@@ -94,7 +94,7 @@ class ExactPlan:
     def memory(self, resources: Resources, rows: Rows) -> tuple[float, float]:
         """Peak bytes of arrays: for the solver, and for each worker's tasks."""
         n, d, panel = self.n_rows, self.n_features, min(self.panel, self.n_rows)
-        solver = self.solver_bytes + _TASK_BYTES * (-(-n // panel)) ** 2 // 2
+        solver = self.solver_bytes + _PAIR_BYTES * (-(-n // panel)) ** 2 // 2
         setup = setup_bytes(n, d, self.landmarks)
         read = 0 if rows.in_memory and not resources.worker_limit else 2 * rows.array.dtype.itemsize
         task = panel * (d + 2) * read + resources.chunk_bytes(rows)
