@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint notebooks benchmarks
+.PHONY: run test test-device lint notebooks benchmarks
 
 run: $(VENV)/installed
 	$(BIN)/scalekpca run configs/quickstart.yaml --overwrite
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -q -n 2
+
+# Skips all unless PyTorch is installed in the venv. It uses a CUDA card too, if there is one.
+test-device: $(VENV)/installed-dev
+	$(BIN)/pytest -q -n 2 tests/device
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

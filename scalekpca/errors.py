@@ -39,6 +39,10 @@ class ClusterError(ScaleKPCAError, RuntimeError):
     """The Dask cluster failed in a way that could not be worked around."""
 
 
+class DeviceError(ScaleKPCAError, RuntimeError):
+    """The GPU ran out of memory, or gave wrong numbers."""
+
+
 class ScaleKPCAWarning(UserWarning):
     """The result is right, but probably not what was wanted."""
 

@@ -1,4 +1,7 @@
-"""A block of rows is a dense array or a sparse matrix. These functions take either."""
+"""A block of rows is a dense array or a sparse matrix. These functions take either.
+
+Those that kernel formulas call also take a tensor on a device.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +9,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from scalekpca.tensors import empty, is_tensor, library
 from scalekpca.tiling import spans
+
+# Cells of differences that are taken at once: a processor's cache, or enough to keep a card busy.
+_CACHED_CELLS, _DEVICE_CELLS = 2**17, 2**22
 
 
 class SparseRows(scipy.sparse.csr_array):
@@ -43,6 +50,8 @@ def stack(blocks: Sequence[Any]) -> Any:
 def squared_norms(block: Any) -> np.ndarray:
     if is_sparse(block):
         return block.multiply(block).sum(axis=1)
+    if is_tensor(block):
+        return (block * block).sum(axis=1)
     if block.shape[1] > 64 and block.strides[1] == block.itemsize:  # long enough for BLAS to win
         return np.vecdot(block, block)
     return np.einsum("ij,ij->i", block, block)
@@ -50,6 +59,8 @@ def squared_norms(block: Any) -> np.ndarray:
 
 def squared_distances(a: Any, b: Any) -> np.ndarray:
     """Taken from differences, which lose no digits."""
+    if is_tensor(a):
+        return library(a).cdist(a, b, compute_mode="donot_use_mm_for_euclid_dist") ** 2
     if not is_sparse(a):
         from scipy.spatial.distance import cdist  # a slow import, seldom needed
 
@@ -60,8 +71,9 @@ def squared_distances(a: Any, b: Any) -> np.ndarray:
 
 def paired_distances(a: Any, b: Any, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The squared distance of each a[first] from its b[second], taken from differences."""
-    distances = np.empty(len(first))
-    for span in spans(len(first), max(256, 2**17 // a.shape[1])):
+    distances = empty(len(first), np.float64, like=a)
+    cells = _DEVICE_CELLS if is_tensor(a) else _CACHED_CELLS
+    for span in spans(len(first), max(256, cells // a.shape[1])):
         distances[span] = squared_norms(a[first[span]] - b[second[span]])
     return distances
 

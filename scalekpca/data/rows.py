@@ -12,6 +12,7 @@ import numpy as np
 
 from scalekpca.errors import InputError
 from scalekpca.points import SparseRows, is_sparse
+from scalekpca.tensors import cast, is_tensor, moved
 from scalekpca.tiling import spans
 
 BLOCK_ROWS = 2048  # scaled and worked on at once, however long a task's span
@@ -26,11 +27,15 @@ class Scaling:
     scale: np.ndarray | None = None
 
     def __call__(self, block: np.ndarray) -> np.ndarray:
-        if self.center is None:
+        if is_tensor(block):
+            block = cast(block, np.float64)
+            block = block if self.center is None else block - moved(self.center, to=block)
+        elif self.center is None:
             return block.astype(np.float64, copy=False)
-        block = np.subtract(block, self.center, dtype=np.float64)
+        else:
+            block = np.subtract(block, self.center, dtype=np.float64)
         if self.scale is not None:
-            block /= self.scale
+            block /= moved(self.scale, to=block)
         return block
 
     def undone(self, points: np.ndarray) -> np.ndarray:
@@ -160,7 +165,7 @@ class Rows:
         block: Any = self.array[self.start - self.base : self.stop - self.base]
         block = _computed(block) if is_dask(block) else block
         if not is_sparse(block):
-            return np.asarray(block)
+            return block if is_tensor(block) else np.asarray(block)
         if self.as_dense:
             return block.toarray()
         block = SparseRows(block, copy=not block.has_canonical_format)

@@ -108,7 +108,7 @@ def lazy_values(expansion: Expansion, rows: Rows, session: Session) -> Any:
     return da.map_blocks(
         _apply_to_block,
         blocks,
-        dask.delayed(expansion, traverse=False),
+        dask.delayed(expansion.placed(session), traverse=False),
         chunks=(heights, (expansion.n_outputs,)),
         meta=np.empty((0, 0)),
     )

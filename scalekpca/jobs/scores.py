@@ -1,6 +1,6 @@
 """Computing scores on the workers and getting them into an output file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -74,7 +74,8 @@ class _Scorer:
                 numbers = part.weights, part.offset, scaling.center, scaling.scale, part.fill
                 name = digest(name, to_spec(part.kernel), part.kernel, basis, *numbers)
             name = digest(name, outputs.columns, outputs.recipe)
-        return cls(outputs, name, checkpoints)
+        placed = [expansion.placed(session) for expansion in outputs.expansions]
+        return cls(replace(outputs, expansions=placed), name, checkpoints)
 
 
 def _score(rows: Rows, scorer: _Scorer, known: np.ndarray | None = None) -> np.ndarray:

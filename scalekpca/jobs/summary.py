@@ -49,6 +49,7 @@ def summarize(
         "columns_left_out": dataset.left_out,
         "method": model.method,
         **model.details,
+        "device": str(session.device or "cpu"),
         "kernel": to_spec(model.expansion.kernel),
         "gamma": model.gamma,
         "n_components": len(model.eigenvalues),

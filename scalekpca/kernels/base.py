@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from scalekpca.errors import SettingError
+from scalekpca.tensors import empty
 
 
 class Data(NamedTuple):
@@ -28,6 +29,7 @@ class Kernel(ABC):
     """
 
     __array_ufunc__ = None  # so that a NumPy number times a kernel comes to __rmul__
+    takes_tensors: ClassVar[bool] = False  # whether `left`, `right` and `fill` run on a device
 
     @property
     def stationary(self) -> bool:
@@ -64,6 +66,10 @@ class Kernel(ABC):
     def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
         """Write the tile of two operands into the contiguous array `out`."""
 
+    def fused_product(self, rows: Any, columns: Any, vectors: Any) -> Any:
+        """K(rows, columns) @ vectors with no tile in a card's memory, or None if it needs tiles."""
+        return None
+
     @abstractmethod
     def diagonal(self, rows: np.ndarray) -> np.ndarray:
         """Each row's tile value with itself."""
@@ -73,7 +79,7 @@ class Kernel(ABC):
         return np.zeros(len(rows))
 
     def tile(self, a: np.ndarray, b: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray:
-        out = np.empty((len(a), len(b)), dtype)
+        out = empty((len(a), len(b)), dtype, like=a)
         self.fill(self.left(a, dtype), self.right(b, dtype), out)
         return out
 
@@ -99,6 +105,7 @@ class Kernel(ABC):
 @dataclass(frozen=True)
 class WithGamma(Kernel):
     gamma: Any = None  # a number once resolved
+    takes_tensors = True
 
     def __post_init__(self) -> None:
         if self.gamma not in (None, "median", "scale"):

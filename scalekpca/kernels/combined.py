@@ -14,11 +14,13 @@ from scalekpca.kernels.base import Data, Kernel
 from scalekpca.kernels.custom import Pairwise
 from scalekpca.kernels.factors import product
 from scalekpca.points import SparseRows, as_points, is_sparse, squared_norms
+from scalekpca.tensors import cast, library, moved
 
 
 @dataclass(frozen=True)
 class _OfParts(Kernel):
     parts: tuple[Kernel, ...]
+    takes_tensors = True
 
     def __post_init__(self) -> None:
         if not self.parts or not all(isinstance(part, Kernel) for part in self.parts):
@@ -50,7 +52,7 @@ class _OfParts(Kernel):
         """Each part's tile: the first in `out`, and the others in turn in one spare array."""
         tile = out
         for index, part in enumerate(self.parts):
-            tile = np.empty_like(out) if index == 1 else tile
+            tile = library(out).empty_like(out) if index == 1 else tile
             part.fill(left[index], right[index], tile)
             yield tile
 
@@ -114,6 +116,7 @@ class Constructed(Kernel):
     similarity: Any
     anchors: Any
     columns: Any = field(init=False, repr=False)  # of the anchors, if they were a data frame
+    takes_tensors = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "columns", list(getattr(self.anchors, "columns", [])))
@@ -144,11 +147,11 @@ class Constructed(Kernel):
         yield from self.similarity.walk()
 
     def _features(self, rows: np.ndarray) -> np.ndarray:
-        anchors = SparseRows(self.anchors) if is_sparse(rows) else self.anchors
+        anchors = SparseRows(self.anchors) if is_sparse(rows) else moved(self.anchors, to=rows)
         return self.similarity.tile(anchors, rows).T
 
     def left(self, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
-        return np.ascontiguousarray(self._features(rows), dtype)
+        return cast(self._features(rows), dtype)
 
     def fill(self, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
         product(left, right, out)

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from scalekpca.kernels.base import WithGamma
 from scalekpca.kernels.exp2 import exp2_minus
 from scalekpca.kernels.factors import SparseFactor, factor, product
+from scalekpca.kernels.fused import can_fuse_product, fused_exp2_product
 from scalekpca.kernels.loops import L1_STEP, l1_distances
 from scalekpca.points import (
     distinct_distances,
@@ -19,6 +20,7 @@ from scalekpca.points import (
     squared_distances,
     squared_norms,
 )
+from scalekpca.tensors import cast, flatnonzero, library
 
 # |x|^2 + |y|^2 - 2 x.y cancels, so some distances are taken from differences: for the RBF kernel
 # between rows beyond this exponent, and under a root wherever less than this share is left.
@@ -87,22 +89,31 @@ class RBF(OfDistance):
         largest = float(exponents.max()) if len(rows) else 0.0
         if largest <= _FAR:
             return _WithFarRows(matrix, np.empty(0), np.empty(0), largest)
-        far = np.flatnonzero(exponents > _FAR)
+        far = flatnonzero(exponents > _FAR)
         return _WithFarRows(matrix, far, rows[far], largest)
 
     def fill(self, left: _WithFarRows, right: _WithFarRows, out: np.ndarray) -> None:
         product(left.matrix, right.matrix, out)
-        if left.far.size and right.far.size:
+        if len(left.far) and len(right.far):
             self._mend_far_pairs(left, right, out)
         exp2_minus(out, self.offset)
 
+    def fused_product(self, rows: Any, columns: Any, vectors: Any) -> Any:
+        if not can_fuse_product(rows.shape[1], vectors):
+            return None
+        left, right = self.left(rows, np.float32), self.right(columns, np.float32)
+        if len(left.far) and len(right.far):
+            return None
+        return fused_exp2_product(left.matrix, right.matrix, vectors, self.offset)
+
     def _mend_far_pairs(self, left: _WithFarRows, right: _WithFarRows, out: np.ndarray) -> None:
-        terms = left.far_rows.shape[1] + 2
-        rounding = terms * float(np.finfo(out.dtype).eps) * (left.largest + right.largest)
+        xp, terms = library(out), left.far_rows.shape[1] + 2
+        rounding = terms * float(xp.finfo(out.dtype).eps) * (left.largest + right.largest)
         vanishing = out[left.far][:, right.far] < -64 - rounding
         rows, columns = ~vanishing.all(axis=1), ~vanishing.all(axis=0)
         distances = squared_distances(left.far_rows[rows], right.far_rows[columns])
-        out[left.far[rows][:, None], right.far[columns]] = -self._rate * distances
+        exponents = xp.asarray(-self._rate * distances, dtype=out.dtype)
+        out[left.far[rows][:, None], right.far[columns]] = exponents
 
 
 @dataclass(frozen=True)
@@ -114,15 +125,16 @@ class Exponential(OfDistance):
 
     def _operand(self, rows: np.ndarray, dtype: DTypeLike, order: int) -> tuple[Any, ...]:
         matrix, sizes = _less_squared_distance(rows, self._rate**2, dtype, order)
-        return matrix, rows, (-_NEAR * sizes[:, None]).astype(dtype)
+        return matrix, rows, cast(-_NEAR * sizes[:, None], dtype)
 
     def fill(self, left: tuple[Any, ...], right: tuple[Any, ...], out: np.ndarray) -> None:
         (matrix, rows, nearest), (other_matrix, other_rows, _) = left, right
         product(matrix, other_matrix, out)
-        if (near := np.flatnonzero(out > nearest)).size:
-            distances = paired_distances(rows, other_rows, *np.divmod(near, out.shape[1]))
-            out.reshape(-1)[near] = -(self._rate**2) * distances
-        np.sqrt(np.abs(out, out=out), out=out)
+        xp, width = library(out), out.shape[1]
+        if len(near := flatnonzero(out > nearest)):
+            distances = paired_distances(rows, other_rows, near // width, near % width)
+            out.reshape(-1)[near] = xp.asarray(-(self._rate**2) * distances, dtype=out.dtype)
+        xp.sqrt(xp.abs(out, out=out), out=out)
         exp2_minus(out, self.offset, sign=-1)
 
 
@@ -142,7 +154,7 @@ class Laplacian(OfDistance):
             columns: list[np.ndarray | float] = [self._rate * abs(rows).sum(axis=1), 1.0]
             return factor(rows, self._rate, columns[::order], dtype)
         matrix = factor(rows, self._rate, [0.0] * (-rows.shape[1] % L1_STEP), dtype)
-        return matrix if order == 1 else matrix.T.copy()
+        return matrix if order == 1 else cast(matrix.T, dtype)
 
     def _exponents(self, left: Any, right: Any, out: np.ndarray) -> None:
         if isinstance(left, SparseFactor):

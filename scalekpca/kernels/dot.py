@@ -10,11 +10,14 @@ from scalekpca.kernels.base import Kernel, WithGamma, require_number
 from scalekpca.kernels.exp2 import tanh
 from scalekpca.kernels.factors import factor, product
 from scalekpca.points import squared_norms
+from scalekpca.tensors import library
 
 
 @dataclass(frozen=True)
 class Linear(Kernel):
     """x.y"""
+
+    takes_tensors = True
 
     @property
     def shift_invariant(self) -> bool:
@@ -37,9 +40,11 @@ class Linear(Kernel):
 class Cosine(Kernel):
     """x.y / (|x| |y|), and 0 for a row of zeros"""
 
+    takes_tensors = True
+
     def left(self, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
-        norms = np.sqrt(squared_norms(rows))
-        return factor(rows, 1 / np.where(norms > 0, norms, 1)[:, None], [], dtype)
+        norms = squared_norms(rows) ** 0.5
+        return factor(rows, 1 / library(rows).where(norms > 0, norms, 1)[:, None], [], dtype)
 
     def fill(self, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
         product(left, right, out)
@@ -93,12 +98,13 @@ class Polynomial(OfAffineDot):
         return self.coef0 >= 0 and self.degree % 1 == 0
 
     def _apply(self, values: np.ndarray) -> None:
+        xp = library(values)
         if self.degree % 1 or self.degree < 1:
-            np.power(values, self.degree, out=values)
+            xp.pow(values, self.degree, out=values)
             return
         # Square and multiply: np.power takes ten times as long.
         bits = f"{int(self.degree):b}"[1:]
-        base = values.copy() if "1" in bits else values
+        base = xp.asarray(values, copy=True) if "1" in bits else values
         for bit in bits:
             values *= values
             if bit == "1":

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 
 from scalekpca.kernels.loops import compiled
+from scalekpca.tensors import is_tensor
 
 
 def _compile(
@@ -50,12 +51,20 @@ _EXP2, _TANH = (
 )
 
 
-def exp2_minus(tile: np.ndarray, offset: float, sign: int = 1) -> None:
+def exp2_minus(tile: Any, offset: float, sign: int = 1) -> None:
     """Replace each t in a contiguous tile by 2**min(sign t, 0) - offset, which is 0 or 1."""
-    _EXP2[tile.itemsize](tile.reshape(-1), offset, sign)
+    if not is_tensor(tile):
+        _EXP2[tile.itemsize](tile.reshape(-1), offset, sign)
+    elif offset:
+        tile.mul_(sign * math.log(2)).clamp_(max=0).expm1_()
+    else:
+        (tile if sign == 1 else tile.neg_()).clamp_(max=0).exp2_()
 
 
-def tanh(tile: np.ndarray) -> None:
+def tanh(tile: Any) -> None:
     """In place, on a contiguous tile."""
+    if is_tensor(tile):
+        tile.tanh_()
+        return
     real = tile.dtype.type
     _TANH[tile.itemsize](tile.reshape(-1), real(1), real(-2 / math.log(2)))

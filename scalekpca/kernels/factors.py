@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from scalekpca.kernels.loops import add_shared_terms
 from scalekpca.points import is_sparse
+from scalekpca.tensors import empty, library
 
 _FILLED_FROM = 1 / 14  # a column this full is sooner worked through whole, in vector registers
 
@@ -42,14 +43,14 @@ def factor(
     It is always a copy, since BLAS takes a slower path for X @ X.T on one buffer.
     """
     width = 0 if is_sparse(rows) else rows.shape[1]
-    matrix = np.empty((len(rows), width + len(columns)), dtype)
+    matrix = empty((len(rows), width + len(columns)), dtype, like=rows)
     for index, column in enumerate(columns, width):
         matrix[:, index] = column
     if is_sparse(rows):
         scales = np.repeat(scale, np.diff(rows.indptr)) if np.ndim(scale) else scale
         parts = (rows.data * scales).astype(dtype), rows.indices, rows.indptr
         return SparseFactor(type(rows)(parts, shape=rows.shape), matrix)
-    np.multiply(rows, scale, out=matrix[:, :width], casting="same_kind")
+    library(rows).multiply(rows, scale, out=matrix[:, :width])
     return matrix
 
 
@@ -63,4 +64,4 @@ def product(left: Any, right: Any, out: np.ndarray, overlap: bool = False) -> No
         rows = left.rows
         add_shared_terms[overlap](rows.indptr, rows.indices, rows.data, *right.by_column, out)
     else:
-        np.matmul(left, right.T, out=out)
+        library(out).matmul(left, right.T, out=out)

@@ -6,6 +6,9 @@ from typing import Any
 import numba
 import numpy as np
 
+from scalekpca.kernels.fused import can_fuse, fused_l1_distances
+from scalekpca.tensors import is_tensor, library
+
 L1_STEP = 4  # features taken at once, to load and store each sum less often
 
 
@@ -63,7 +66,12 @@ def _add_l1(rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
                     sums[j] += (abs(a - p[j]) + abs(b - q[j])) + (abs(c - r[j]) + abs(d - s[j]))
 
 
-def l1_distances(rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+def l1_distances(rows: Any, columns: Any, out: Any) -> None:
     """Of `rows` and `columns.T`, whose features come in whole steps."""
-    out.fill(0)
-    _add_l1(rows, columns, out)
+    if not is_tensor(out):
+        out.fill(0)
+        _add_l1(rows, columns, out)
+    elif can_fuse(out):
+        fused_l1_distances(rows, columns, out)
+    else:
+        out[...] = library(out).cdist(rows, columns.T, p=1)

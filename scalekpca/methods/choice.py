@@ -7,6 +7,7 @@ from scalekpca.errors import InputError
 from scalekpca.kernels import Kernel, Linear, Precomputed
 from scalekpca.methods.covariance import serves
 from scalekpca.methods.settings import Settings
+from scalekpca.operators.device import require_device_form
 from scalekpca.options import Options
 from scalekpca.runtime.session import Session
 
@@ -32,6 +33,7 @@ def choose_method(rows: Rows, settings: Settings, session: Session) -> Choice:
     for_nystrom = _changed(settings, *_OF_NYSTROM)
     kernel = settings.formula
     positive = kernel.positive
+    require_device_can_run(rows, settings, session)
 
     method = settings.method
     if method == "auto":
@@ -59,6 +61,19 @@ def choose_method(rows: Rows, settings: Settings, session: Session) -> Choice:
         notes.append("kernel_params is only for a function. Set gamma, degree or coef0 itself.")
     may_go_exact = settings.method == "auto" and n_rows <= _FALLBACK_UP_TO
     return Choice(method, may_go_exact, tuple(notes))
+
+
+def require_device_can_run(rows: Rows, settings: Settings, session: Session) -> None:
+    if not (device := session.device):
+        return
+    require_device_form(settings.formula, hasattr(rows.array, "nnz"), device)
+    storage = session.compute.kernel_storage
+    if storage == "zarr" or (storage == "memory" and not session.executor.in_process):
+        where = "in Zarr" if storage == "zarr" else "on a cluster's cards"
+        raise InputError(
+            f"With device={device.name!r}, tiles cannot be kept {where}. Set kernel_storage to "
+            "'auto', or device to 'cpu'."
+        )
 
 
 def _changed(options: Options, *names: str) -> list[str]:

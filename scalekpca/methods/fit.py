@@ -61,11 +61,21 @@ def fit(rows: Rows, settings: Settings, session: Session, copy: bool = False) ->
                 model = _exact(rows, settings, session, copy)
             except LimitError as refusal:
                 raise ConvergenceError(f"{failure} {refusal}") from None
+    if session.device and _went_through_features(model):
+        notes += (
+            f"The fit ran on the processor, not on {session.device.name}: the "
+            f"{settings.kernel_name} kernel goes through its features, and needs no tiles.",
+        )
     if settings.remove_zero_eig:
         model = model.first(max(1, int((model.eigenvalues > 0).sum())))
     if learns_inverse:
         model = replace(model, inverse=learn_inverse(model, rows, settings, session))
     return replace(model, notes=notes + model.notes + _last_notes(model, settings))
+
+
+def _went_through_features(model: Model) -> bool:
+    never_formed = model.details.get("kernel_storage") == "none"
+    return never_formed and model.details["eigen_solver"] != "low_rank"
 
 
 def _last_notes(model: Model, settings: Settings) -> tuple[str, ...]:

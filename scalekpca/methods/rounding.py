@@ -11,8 +11,10 @@ from scalekpca.kernels import Kernel
 from scalekpca.kernels.custom import own_names
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.sampling import Sample, draw_pool
+from scalekpca.operators.device import Rectangle
 from scalekpca.operators.sweep import require_finite_kernel
 from scalekpca.points import squared_norms
+from scalekpca.runtime.device import Device
 from scalekpca.runtime.exact_plan import Precision
 from scalekpca.runtime.session import Session
 
@@ -90,9 +92,12 @@ def _float32_error(
     offset: np.ndarray,
     session: Session,
 ) -> float:
-    """Multiply the sampled rows of K into rough eigenvectors in both types, and compare."""
+    """Multiply the sampled rows of K into rough eigenvectors in both types, and compare.
+
+    float32 runs where the sweeps will, and float64 always on the processor.
+    """
     totals = np.zeros((len(coefficients) + 1, len(offset)))
-    arguments = (problem.kernel, sample.points, coefficients, offset)
+    arguments = (problem.kernel, sample.points, coefficients, offset, session.device)
     session.stream(
         "Checking precision",
         _compare_part,
@@ -107,15 +112,27 @@ def _float32_error(
 
 
 def _compare_part(
-    rows: Rows, kernel: Kernel, probes: np.ndarray, coefficients: np.ndarray, offset: np.ndarray
+    rows: Rows,
+    kernel: Kernel,
+    probes: np.ndarray,
+    coefficients: np.ndarray,
+    offset: np.ndarray,
+    device: Device | None,
 ) -> np.ndarray:
-    totals = np.zeros((len(probes) + 1, len(offset)))
+    totals, for_device = np.zeros((len(probes) + 1, len(offset))), []
+    rows = rows.holding(rows.read())
     for _, points in rows.blocks():
         true = kernel.tile(probes, points)
         vectors = true.T @ coefficients - offset
-        totals[:-1] += kernel.tile(probes, points, np.float32) @ vectors.astype(np.float32)
+        if device:
+            for_device.append(vectors)
+        else:
+            totals[:-1] += kernel.tile(probes, points, np.float32) @ vectors.astype(np.float32)
         totals[:-1] -= true @ vectors
         totals[-1] += squared_norms(vectors.T)
+    if device:  # in one product, whose sums are as long as a sweep's
+        rectangle = Rectangle(kernel, "float32", device, Rows.of(probes), rows)
+        totals[:-1] += rectangle.times_unchecked(np.vstack(for_device))
     return totals
 
 

@@ -39,7 +39,7 @@ def oriented(model: Model, rows: Rows, session: Session, scores: np.ndarray | No
             "Orienting",
             _leading_scores,
             rows,
-            (expansion, slack),
+            (expansion.placed(session), slack),
             lambda _, part: leaders.append(part),
             work=len(expansion.basis),
         )
@@ -53,5 +53,6 @@ def oriented(model: Model, rows: Rows, session: Session, scores: np.ndarray | No
 
 
 def _leading_scores(rows: Rows, expansion: Expansion, slack: np.ndarray) -> np.ndarray:
-    leaders = [leading_entries(expansion.values(points), slack) for _, points in rows.blocks()]
+    blocks = rows.blocks(expansion.height)
+    leaders = [leading_entries(expansion.values(points), slack) for _, points in blocks]
     return leading_entries(np.array(leaders), slack)

@@ -12,6 +12,7 @@ from scalekpca.kernels import Kernel
 from scalekpca.methods.problem import Problem
 from scalekpca.methods.rounding import Rounding, measure_rounding
 from scalekpca.methods.share import sampled_kernel
+from scalekpca.operators.device_sweep import CenteredKernelOnDevice
 from scalekpca.operators.factored import FactoredKernel
 from scalekpca.operators.precomputed import GivenKernel
 from scalekpca.operators.sweep import CenteredKernel
@@ -52,8 +53,10 @@ def computed_matrix(
             return FactoredKernel(problem.rows, problem.kernel, session)
         store = _prepare_store(problem, plan, session) if plan.storage == "zarr" else None
         source = TileSource(problem.kernel, plan.precision, plan.tile, store)
-        hold = plan.storage == "memory"
-        return CenteredKernel(problem.rows, source, plan.panel, hold, session.executor)
+        sweep = problem.rows, source, plan.panel, plan.storage == "memory", session.executor
+        return (
+            CenteredKernelOnDevice(*sweep, plan.device) if plan.device else CenteredKernel(*sweep)
+        )
 
     return KernelMatrix(rounding, float(trace), partial(sampled_kernel, problem), operator)
 

@@ -93,7 +93,7 @@ def sum_rows(
         "Fitting",
         _sum_part,
         rows,
-        (expansion, probe, out is not None, height),
+        (expansion.placed(session), probe, out is not None, height),
         merge,
         width=0 if out is None else expansion.width,
         work=3 * len(expansion.basis),

@@ -33,7 +33,7 @@ class Coordinates:
             "Projecting",
             _transposed_part,
             self.rows,
-            (self.expansion,),
+            (self.expansion.placed(self.session),),
             lambda _, part: np.add(total, part, out=total),
             work=len(self.expansion.basis),
             beside=[tall],
@@ -42,6 +42,7 @@ class Coordinates:
 
 
 def _transposed_part(rows: Rows, vectors: np.ndarray, expansion: Expansion) -> np.ndarray:
-    sums = sum(expansion.basis_sums(points, vectors[span]) for span, points in rows.blocks())
+    blocks = rows.blocks(expansion.height)
+    sums = sum(expansion.basis_sums(points, vectors[span]) for span, points in blocks)
     totals = column_sums(vectors.astype(np.float64))
     return expansion.weights.T @ sums - np.outer(expansion.offset, totals)

@@ -9,13 +9,16 @@ import numpy as np
 
 from scalekpca.data.rows import BLOCK_ROWS, Rows, Scaling, require_finite
 from scalekpca.kernels import Kernel, Precomputed
+from scalekpca.operators.device import Panel, Rectangle, require_device_form
 from scalekpca.operators.sweep import require_finite_kernel
 from scalekpca.operators.tiles import Operands, TileSource, multiply
 from scalekpca.points import SparseRows, is_sparse, squared_norms
+from scalekpca.runtime.device import Device
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
 
 _BASIS_BYTES = 8_000_000  # of the basis, read and prepared at once
+_DEVICE_BASIS_BYTES = 256_000_000  # the same on its way to a device, where memory_limit allows
 _TILE = 1024
 
 
@@ -25,6 +28,14 @@ class Group(NamedTuple):
     source: TileSource  # which keeps their operands
     rows: Rows
     chosen: np.ndarray | slice  # among all points
+
+
+class Placement(NamedTuple):
+    """How an expansion is computed on a device."""
+
+    device: Device
+    height: int  # rows in a block
+    panel: int  # rows of the basis that are sent at once
 
 
 class Finish(Protocol):
@@ -48,6 +59,7 @@ class Expansion:
     float32_reach: float = 0.0  # the largest squared norm for which float32 is known to suffice
     fill: np.ndarray | None = None  # what stands in for NaN in each column
     finish: Finish | None = None
+    placement: Placement | None = None  # set only for one pass, so no model holds one
 
     @property
     def n_features(self) -> int:
@@ -79,6 +91,21 @@ class Expansion:
         weights = np.hstack([other.weights, self.weights])
         return replace(self, weights=weights, offset=np.r_[other.offset, self.offset])
 
+    def placed(self, session: Session) -> "Expansion":
+        """The expansion as a pass computes it: on the session's device, if there is one."""
+        if not (device := session.device):
+            return self
+        require_device_form(self.kernel, self.basis.is_sparse, device)
+        resources, width = session.resources(), self.basis.width + self.sizes["width"]
+        room = resources.worker_memory // (8 * resources.threads_per_worker)
+        panel = min(device.panel(width), max(512, min(_DEVICE_BASIS_BYTES, room) // (8 * width)))
+        return replace(self, placement=Placement(device, resources.rows_per_block(width), panel))
+
+    @property
+    def height(self) -> int:
+        """Rows that are scaled and projected at once."""
+        return self.placement.height if self.placement else BLOCK_ROWS
+
     def apply(self, rows: Rows, known: np.ndarray | None = None) -> np.ndarray:
         """The finished values for unscaled rows that fit in memory, from `known` ones if given."""
         outputs = np.empty((len(rows), self.n_outputs))
@@ -97,7 +124,7 @@ class Expansion:
         sparse = is_sparse(raw) if isinstance(self.kernel, Precomputed) else self.basis.is_sparse
         raw = SparseRows(raw) if sparse else raw
         alike = Rows(raw, 0, len(rows), as_dense=not sparse)
-        for span in spans(len(rows), BLOCK_ROWS):
+        for span in spans(len(rows), self.height):
             points = self.scaling(alike.part(span).read())
             values = self.values(points) if known is None else known[span]
             require_finite_kernel(values)
@@ -110,28 +137,52 @@ class Expansion:
         values = np.empty((len(points), self.width))
         for source, rows, chosen in groups or self.by_precision(points):
             part = np.tile(-self.offset, (len(rows), 1))
-            for span in self.panels:
-                weights = self.weights[span]
-                first = 0 if weights[:1, :1].all() else weights.any(axis=0).argmax()  # triangular?
-                weights = weights[:, first:].astype(source.dtype, copy=False)
-                multiply(source.tiles(rows, self.basis.part(span)), weights, part[:, first:])
+            if self.placement:
+                for span, rectangle in self._rectangles(rows, source.dtype):
+                    part += rectangle.times(self.weights[span])[0]
+            else:
+                self._add_product(source, rows, part)
             if len(part) == len(points):
                 return part
             values[chosen] = part
         return values
+
+    def _add_product(self, source: TileSource, rows: Rows, out: np.ndarray) -> None:
+        for span in self.panels:
+            weights = self.weights[span]
+            first = 0 if weights[:1, :1].all() else weights.any(axis=0).argmax()  # triangular?
+            weights = weights[:, first:].astype(source.dtype, copy=False)
+            multiply(source.tiles(rows, self.basis.part(span)), weights, out[:, first:])
+
+    def _rectangles(self, rows: Rows, dtype: str) -> Iterator[tuple[slice, Rectangle]]:
+        """K(rows, basis) on the device, for each panel of the basis. A basis that fits stays."""
+        assert self.placement
+        device, down = self.placement.device, Panel(rows)
+        stays = device.keeps(len(self.basis), self.basis.n_features)
+        for span in self.panels:
+            if (across := self._sent.get(span.start)) is None:
+                across = Panel(self.basis.part(span))
+                across = self._sent.setdefault(span.start, across) if stays else across
+            yield span, Rectangle(self.kernel, dtype, device, down, across)
 
     def basis_sums(self, points: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """K(basis, points) @ vectors, for scaled rows and a basis that fits in memory."""
         sums = np.zeros((len(self.basis), vectors.shape[1]))
         for source, rows, chosen in self.by_precision(points):
             block = vectors[chosen].astype(source.dtype, copy=False)
-            for i, j, tile in source.tiles(rows, self.basis):
-                sums[j] += tile.T @ block[i]
+            if self.placement:
+                for span, rectangle in self._rectangles(rows, source.dtype):
+                    sums[span] += rectangle.transposed().times(block)[0]
+            else:
+                for i, j, tile in source.tiles(rows, self.basis):
+                    sums[j] += tile.T @ block[i]
         return sums
 
     @property
     def panels(self) -> list[slice]:
         """The spans of the basis that are read and prepared at once."""
+        if self.placement:
+            return spans(len(self.basis), self.placement.panel)
         size = _BASIS_BYTES // (8 * (self.basis.width + self.width))
         return spans(len(self.basis), max(512, size // _TILE * _TILE or size))
 
@@ -151,6 +202,11 @@ class Expansion:
         """A basis of one panel is prepared once."""
         return {"float32": {}, "float64": {}} if len(self.panels) == 1 else {}
 
+    @cached_property
+    def _sent(self) -> dict[int, Panel]:
+        """The panels of the basis that are on the device, by their first rows."""
+        return {}
+
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
@@ -166,7 +222,8 @@ class Expansion:
         session: Session,
         dtype: Any = np.float64,
     ) -> None:
-        session.stream("Projecting", _apply, rows, (self, dtype), consume, **self.sizes)
+        arguments = self.placed(session), dtype
+        session.stream("Projecting", _apply, rows, arguments, consume, **self.sizes)
 
 
 def _apply(rows: Rows, expansion: Expansion, dtype: type) -> np.ndarray:

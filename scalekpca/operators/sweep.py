@@ -1,6 +1,6 @@
 """The centred kernel matrix of the training rows, applied one triangle of tiles at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import starmap
 from typing import Any
 
@@ -36,11 +36,10 @@ class CenteredKernel:
         """Kc @ vectors."""
         label = self._next_sweep()
         width, first = vectors.shape[1], not self.row_means.size
-        # BLAS is fastest on multiples of 8. Spare columns are ones, which give the row sums.
-        padded = 1 if width + first == 1 else round_up(width + first, 8)
         blocks = []
         for span in self._panels:
-            block = np.ones((span.stop - span.start, padded), self._dtype)
+            # Spare columns are ones, which give the row sums.
+            block = np.ones((span.stop - span.start, self._padded(width + first)), self._dtype)
             block[:, :width] = vectors[span]
             blocks.append(self._executor.share(block))
         product = np.zeros((self._size, width + first))
@@ -53,7 +52,7 @@ class CenteredKernel:
             (*origin, blocks[i], None if i == j else blocks[j])
             for origin, (i, j) in zip(self._origins, self._pairs, strict=True)
         ]
-        self._executor.each(label, _product, tasks, add)
+        self._executor.each(label, self._task, tasks, add)
         del blocks, tasks
         if first:
             self._set_row_means(product[:, width] / self._size)
@@ -83,6 +82,14 @@ class CenteredKernel:
             if not self.n_sweeps:  # all came from checkpoints, but the store must be whole too
                 self(vectors[:, :1])
             self._store.write_vector("row_means", self.row_means)
+
+    @property
+    def _task(self) -> Callable[..., list[np.ndarray]]:
+        return _product
+
+    def _padded(self, width: int) -> int:
+        """BLAS is fastest on multiples of 8."""
+        return 1 if width == 1 else round_up(width, 8)
 
     def _next_sweep(self) -> str:
         if self._to_hold:

@@ -11,6 +11,7 @@ import numpy as np
 from scalekpca.data.rows import Rows
 from scalekpca.kernels import Kernel
 from scalekpca.storage.kernel_store import KernelStore
+from scalekpca.tensors import empty
 from scalekpca.tiling import spans
 
 Tile = tuple[slice, slice, np.ndarray]
@@ -37,7 +38,7 @@ class TileSource:
     def tiles(self, rows: Rows, columns: Rows | None = None, last: bool = False) -> Iterator[Tile]:
         """The tiles of K(rows, columns), or the upper triangle of K(rows, rows).
 
-        Each is valid until the next, unless they are to `last`.
+        Each is valid until the next, unless they are to `last`. Rows on a device give tiles there.
         """
         read = cache(rows.read)
         down = _Side(rows, read, self.kernel.left, self.dtype, self.lefts)
@@ -52,7 +53,7 @@ class TileSource:
         ]
         shapes = [(i.stop - i.start, j.stop - j.start) for i, j in places]
         # One slab for lasting tiles, which the system can back with huge pages.
-        room = np.empty((sum if last else max)(map(math.prod, shapes)), self.dtype)
+        room = empty((sum if last else max)(map(math.prod, shapes)), self.dtype, like=rows.array)
         for (i, j), shape in zip(places, shapes, strict=True):
             corner = rows.start + i.start, across.rows.start + j.start
             tile = self.store.read_tile(*corner) if self.store else None
@@ -61,7 +62,7 @@ class TileSource:
                 self.kernel.fill(down.operand(i), across.operand(j), tile)
                 if self.store:
                     self.store.write_tile(*corner, tile)
-                room = room[tile.size * last :]
+                room = room[math.prod(shape) * last :]
             yield i, j, tile
 
 

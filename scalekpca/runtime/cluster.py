@@ -7,7 +7,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import CancelledError
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import count
 from typing import Any
@@ -17,7 +17,7 @@ from distributed import Future, KilledWorker
 
 from scalekpca import __version__
 from scalekpca.data.rows import Rows, is_dask
-from scalekpca.errors import ClusterError
+from scalekpca.errors import ClusterError, ScaleKPCAError
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.connecting import connect, require_version
 from scalekpca.runtime.executor import (
@@ -66,7 +66,7 @@ class Cluster(Executor):
         self._workers: list[str] = []
         self._turns, self._counted_at = count(), 0.0
         with ExitStack() as stack:
-            self._client = connect(scheduler, compute.n_workers, stack)
+            self._client = connect(scheduler, compute, stack)
             self._count_workers()
             self._require_same_package()
             self._cleanup = stack.pop_all()
@@ -81,6 +81,26 @@ class Cluster(Executor):
 
     def disagreeing(self, question: Callable[[], object]) -> str | None:
         return next(iter(self._other_answers(question, question())), None)
+
+    def ask(self, question: Callable[[], Any]) -> list[Any]:
+        """It runs as a task, since a slow answer would stall the worker's own loop."""
+        self._count_workers()
+        workers = list(self._workers)
+        options: dict[str, Any] = {"allow_other_workers": True, "pure": False}
+        asked = [
+            _Remote(partial(self._client.submit, question, workers=[worker], **options))
+            for worker in workers
+        ]
+        for remote in asked:
+            with suppress(*_LOST):  # it is tried again below
+                remote.future()
+        answers = []
+        for worker, remote in zip(workers, asked, strict=True):
+            try:
+                answers.append(self._finished(remote, fetch=True))
+            except ScaleKPCAError as error:
+                raise type(error)(f"On the worker {worker}: {error}") from None
+        return answers
 
     def _other_answers(self, question: Callable[[], object], expected: object) -> dict[str, Any]:
         try:

@@ -37,7 +37,8 @@ class Compute(Options):
         In Python, what a call may add to the process. For a job, the peak of the whole process.
         On a cluster, per worker.
     kernel_storage : "auto", "memory", "zarr" or "recompute"
-        Where kernel tiles are kept between sweeps. Auto takes the fastest that fits.
+        Where kernel tiles are kept between sweeps. Auto takes the fastest that fits. With a
+        `device`, "memory" is the card's, and "zarr" is refused.
     work_dir : path, default: a temporary folder, removed afterwards
         A path or URL. Runs resume from what it holds. With Zarr storage the kernel is kept
         at `<work_dir>/kernel.zarr`.
@@ -49,6 +50,10 @@ class Compute(Options):
     precision : "auto", "float32" or "float64"
         The type of tiles. Auto uses float32 only where a check shows that it meets `tol`.
     progress : bool, default: on in a terminal or notebook, for long work
+    device : "cpu", "cuda", "cuda:N" or "torch:cpu"
+        Where kernel tiles are made and multiplied. All but "cpu" need PyTorch. On a cluster,
+        "cuda" gives each worker a card of its own. "torch:cpu" runs the card's code on the
+        processor, for trying it out.
     """
 
     memory_limit: Annotated[int | float | str, AfterValidator(_a_size)] | None = Field(
@@ -73,6 +78,11 @@ class Compute(Options):
         default="auto", description="'auto', 'float32' or 'float64'"
     )
     progress: bool | None = Field(default=None, description="true or false")
+    device: str = Field(
+        default="cpu",
+        pattern=r"^(cpu|torch:cpu|cuda(:[0-9]{1,3})?)$",
+        description="'cpu', 'cuda', a numbered card such as 'cuda:1', or 'torch:cpu'",
+    )
 
     def with_jobs(self, n_jobs: int | None) -> "Compute":
         """With scikit-learn's `n_jobs` as `n_workers`, unless that is set."""

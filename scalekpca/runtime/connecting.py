@@ -16,6 +16,8 @@ from distributed import Client, LocalCluster, SpecCluster
 from distributed.deploy import Cluster
 
 from scalekpca.errors import InputError, SettingError
+from scalekpca.runtime.compute import Compute
+from scalekpca.runtime.device import count_cards
 from scalekpca.storage.paths import temporary_folder
 
 # Importing a module runs it, so a job file may name only these.
@@ -29,14 +31,14 @@ _CLUSTER_PACKAGES = (
 )
 
 
-def connect(scheduler: Any, n_workers: int | None, cleanup: ExitStack) -> Client:
+def connect(scheduler: Any, compute: Compute, cleanup: ExitStack) -> Client:
     """A client for `Compute.scheduler`. What is started here is stopped by `cleanup`."""
     if isinstance(scheduler, Client):
         return scheduler
     if scheduler == "processes":
         scheduler = {"class": "distributed.LocalCluster"}
     if isinstance(scheduler, dict):
-        target = {"address": _start(scheduler, n_workers, cleanup)}
+        target = {"address": _start(scheduler, compute, cleanup)}
     elif scheduler.endswith(".json"):
         if not Path(scheduler).is_file():  # Dask would wait for it for ever
             raise InputError(
@@ -67,16 +69,22 @@ def require_version(who: str, found: object, wanted: str) -> None:
         raise InputError(f"{who} {has}. Install scalekpca {wanted} in its environment.")
 
 
-def _start(spec: dict[str, Any], n_workers: int | None, cleanup: ExitStack) -> Cluster:
+def _start(spec: dict[str, Any], compute: Compute, cleanup: ExitStack) -> Cluster:
     arguments = {key: value for key, value in spec.items() if key != "class"}
     kind = _cluster_class(spec["class"])
     if kind is LocalCluster:
         # Starting workers leaves their one-thread settings in this process's environment.
         cleanup.callback(_restore_environment, dict(os.environ))
         folder = cleanup.enter_context(temporary_folder(Path(tempfile.gettempdir())))
+        n_workers, n_threads = compute.n_workers or CPU_COUNT, 1
+        if compute.device != "cpu":  # a process for each card, with a share of the cores
+            n_workers = (
+                arguments.get("n_workers") or compute.n_workers or count_cards(compute.device)
+            )
+            n_threads = max(1, CPU_COUNT // n_workers)
         arguments = {
-            "n_workers": n_workers or CPU_COUNT,
-            "threads_per_worker": 1,
+            "n_workers": n_workers,
+            "threads_per_worker": n_threads,
             "host": "127.0.0.1",
             "dashboard_address": "127.0.0.1:0",
             "scheduler_kwargs": {"dashboard": False},
@@ -94,7 +102,7 @@ def _start(spec: dict[str, Any], n_workers: int | None, cleanup: ExitStack) -> C
         raise SettingError(("scheduler",), f"cannot start {spec['class']}: {error}") from None
     cleanup.callback(cluster.close)
     if kind is not LocalCluster and "n_workers" not in arguments:
-        cluster.scale(n_workers or 1)
+        cluster.scale(compute.n_workers or 1)
     return cluster
 
 

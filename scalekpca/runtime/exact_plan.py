@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from scalekpca.data.rows import Rows
+from scalekpca.runtime.device import Device
 from scalekpca.runtime.executor import RESULTS_PER_THREAD
 from scalekpca.runtime.memory import machine_memory
-from scalekpca.runtime.resources import Resources, entry_seconds
+from scalekpca.runtime.resources import Resources, card_entry_seconds, entry_seconds
 from scalekpca.tiling import round_up
 
 Storage = Literal["memory", "zarr", "recompute", "none"]  # none: the matrix is never formed
@@ -16,6 +17,8 @@ _DRAWS_PER_LANDMARK = 9
 _PAIR_BYTES = 300  # to list one pair of panels
 # Seconds a byte, for one core, to store a tile and to get it back.
 _MEMORY_SPEED, _CACHED_FILE_SPEED, _DISK_SPEED = (0.25e-9, 0.05e-9), (1e-9, 0.3e-9), (2e-9, 2e-9)
+_HELD_ENTRY_SECONDS = 4e-12  # for a card to read a held float32 entry for its two products
+_SOLVER_SECONDS = 2e-8  # for each number of a sweep's vectors. Beside a card's sweep, it counts.
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class ExactPlan:
     landmarks: int  # of the warm start; 0 for none
     holds_coordinates: bool  # whether it keeps them for every row, or computes them for each use
     narrow: int  # vectors in a sweep of Lanczos, which stands in for the warm start; 0 for none
+    device: Device | None = None  # that makes and holds the tiles, in place of the processor
 
     @property
     def itemsize(self) -> int:
@@ -71,7 +75,7 @@ class ExactPlan:
         """After a small product, BLAS's idle threads would only spin against the next work."""
         if self.solver == "dense":
             return self.n_rows > (1200 if 20 * self.count <= self.n_rows else 400)
-        if self._by_lanczos:
+        if self._by_lanczos and not self.device:
             return self.count >= 200
         return self.n_rows * (self.count + self.n_features / 8) >= 500_000
 
@@ -121,12 +125,14 @@ class ExactPlan:
 
     @property
     def _work_bytes(self) -> int:
-        """A task's operands and tiles."""
+        """A task's operands and tiles, or its two panels on their way to a device."""
+        if self.device:
+            return 2 * 8 * min(self.panel, self.n_rows) * (self.n_features + self.width)
         operands = min(self.panel, self.n_rows) * (self.n_features + 2) * self.itemsize
         return operands + self.tile * (3 * self.tile * self.itemsize + 3 * 8 * self.n_features)
 
     def _held_bytes(self, resources: Resources) -> float:
-        if self.storage != "memory":
+        if self.storage != "memory" or self.device:
             return 0
         return self.tile_bytes / resources.n_workers * (1.3 if resources.worker_limit else 1)
 
@@ -140,6 +146,8 @@ class ExactPlan:
 
     def seconds(self, resources: Resources) -> float:
         """A rough time for the sweeps, on hardware like that of docs/performance.md."""
+        if self.device:
+            return self._seconds_on(self.device, resources)
         sweeps = self.expected_sweeps
         compute = entry_seconds(self.n_features) * self.itemsize / 4
         width = 2 if self.solver == "arpack" else self.narrow if self._by_lanczos else self.block
@@ -161,6 +169,14 @@ class ExactPlan:
         return (
             self.n_rows**2 / 2 * (fetch + multiply) + dense + self._warm_seconds
         ) / resources.n_threads
+
+    def _seconds_on(self, device: Device, resources: Resources) -> float:
+        sweeps, entry = self.expected_sweeps, card_entry_seconds(self.n_features, 2 * self.block)
+        entry += (sweeps - 1) * (_HELD_ENTRY_SECONDS if self.storage == "memory" else entry)
+        on_cards = self.n_rows**2 / 2 * entry * self.itemsize / 4 / device.n_cards
+        solver = sweeps * self.n_rows * self.block * _SOLVER_SECONDS
+        dense = 1.5e-10 * self.n_rows**3 / resources.n_threads if self.solver == "dense" else 0
+        return on_cards + solver + dense + self._warm_seconds
 
 
 def sample_bytes(n_sampled: int, n_features: int, landmarks: int) -> int:

@@ -1,9 +1,10 @@
 """Running a list of tasks on Dask, and taking in their results in order."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -65,6 +66,10 @@ class Executor(ABC):
     def disagreeing(self, question: Callable[[], object]) -> str | None:
         """A worker that fails to answer as this process does, if there is one."""
         return None
+
+    def ask(self, question: Callable[[], Result]) -> list[Result]:
+        """Each worker's answer."""
+        return [question()]
 
     @abstractmethod
     def close(self) -> None: ...
@@ -135,6 +140,16 @@ class Threads(Executor):
 def call(function: Callable[..., Result], *arguments: Any) -> Result:
     with np.errstate(over="ignore", invalid="ignore"):  # results are checked, with better messages
         return function(*arguments)
+
+
+def on_a_worker() -> bool:
+    """Whether this runs inside a task of a Dask cluster."""
+    if "distributed" in sys.modules:
+        import distributed
+
+        with suppress(ValueError):
+            return bool(distributed.get_worker())
+    return False
 
 
 def _after(function: Callable[..., Result], _earlier: None, *arguments: Any) -> Result:

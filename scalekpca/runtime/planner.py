@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 from scalekpca.data.rows import Rows
 from scalekpca.errors import LimitError
+from scalekpca.kernels.fused import MOST_FEATURES
+from scalekpca.runtime.device import Device
 from scalekpca.runtime.exact_plan import ExactPlan, Precision, Storage, setup_bytes
 from scalekpca.runtime.memory import format_size
 from scalekpca.runtime.resources import TASK_SECONDS, Resources, entry_seconds
@@ -25,6 +27,7 @@ _LEVELS = [
     (3, 0.4, False),
     (3, 0, False),
 ]
+_LAST_RESORTS = 3  # of the cuts: they are so slow that the solver gives up its spare vectors first
 _DENSE_UP_TO = 2000  # rows, where this process has the memory and does the work itself
 _MOST_PANELS = 24  # on a cluster, unless threads would idle: traffic grows with their number
 _FREE_BLOCK = 31  # vectors that cost little more than one, where fetching a tile is the work
@@ -75,7 +78,7 @@ class Planner:
             "recompute": "read from the input each sweep"
             if self.given
             else "recomputed each sweep" + tiles,
-            "memory": "in memory" + tiles,
+            "memory": ("on the card" if plan.device else "in memory") + tiles,
             "zarr": "in Zarr" + tiles,
             "none": "never formed",
         }
@@ -100,15 +103,16 @@ class Planner:
             plan = next(filter(self.fits, self._plans("float64", "none")), None)
             if plan and plan.solver != "dense":
                 return plan
-        storages: list[Storage] = ["recompute"] if self.given else _storages(self.session)
+        storages = self._storages()
         if len(storages) > 1 and next(self._plans(precision, "recompute")).solver == "dense":
             storages = ["recompute"]  # there is only one sweep
         fitting, refusal = [], None
         for storage in storages:
             plan = next(filter(self.fits, self._plans(precision, storage)), None)
-            if plan and not (refusal := _disk_refusal(plan, self.session)):
+            if plan and not (refusal := _disk_refusal(plan, self.session) or _card_refusal(plan)):
                 fitting.append(plan)
-                if storage == "memory":  # held tiles can make sweeps cheaper than a warm start
+                # Held tiles, or a card, can make sweeps cheaper than a warm start.
+                if storage == "memory" or plan.device:
                     fitting.append(replace(plan, landmarks=0))
         if fitting:
             return min(fitting, key=lambda plan: plan.seconds(resources))
@@ -125,6 +129,8 @@ class Planner:
         local = not (self.resources.worker_limit or self.session.work_dir.named)
         if self.solver == "randomized" or self.counted or not local:
             return 0
+        if self.resources.device:  # where a full block costs no more, with its two spare columns
+            return block_width(self.count) - 1
         width = 8 if self.count < 20 else 16 if self.count < 200 else 32
         return width if width < block_width(self.count) else 0
 
@@ -139,9 +145,6 @@ class Planner:
             here = self.session.compute.kernel_storage == "auto" and not self.resources.worker_limit
             small = n <= (_DENSE_UP_TO if here and self.resources.fits(100 * n * n) else 300)
             solver = "dense" if small or 8 * count >= n else "block"
-        tile = 640 if precision == "float32" else 384
-        tile = 1024 if storage == "zarr" or self.rows.is_sparse else tile
-        tile = min(tile, round_up(n, 8))
         # The warm start should cost less than the sweeps that it saves.
         landmarks = min(max(int(3 * n**0.5), 10 * count), 900 + 4 * count, n // 6)
         while landmarks and 1.4 * setup_bytes(n, d, landmarks) > self.resources.memory:
@@ -158,15 +161,18 @@ class Planner:
         if self.given:
             block = max(block, _FREE_BLOCK)
 
-        # A store's tiles do not depend on the limit, so that the next run can reuse them.
-        least = tile if storage == "zarr" else min(tile, 256)
-        cuts = [(tile, 1), (tile, 2), (tile, 4), (least, 4), (least, 16), (least, 256)]
+        device = None if storage == "none" else self.resources.device
+        by_lanczos = solver == "block" and (storage == "memory" or device)
 
         for blocks, spare, holds in _LEVELS:
             width = min(n, block + int(spare * (block + 8))) + count * (solver == "arpack")
             usual = max(blocks * block, 16 * blocks if spare == 1 else 0)
-            for side, shrink in cuts[:3] if spare else cuts:
-                panel = _panel(n, d, block, side, self.resources) // shrink
+            cuts = (
+                _cuts_for_device(n, d + width, device)
+                if device
+                else self._cuts(precision, storage, block)
+            )
+            for tile, panel in cuts[:-_LAST_RESORTS] if spare else cuts:
                 yield ExactPlan(
                     n_rows=n,
                     n_features=d,
@@ -174,15 +180,43 @@ class Planner:
                     solver=solver,
                     precision=precision,
                     storage=storage,
-                    tile=side,
-                    panel=max(1, panel // side) * side,
+                    tile=tile,
+                    panel=panel,
                     block=block,
                     width=width,
                     capacity=min(n, max(3 * width, min(usual, most_vectors))),
                     landmarks=landmarks,
                     holds_coordinates=holds,
-                    narrow=self._narrow if (solver, storage) == ("block", "memory") else 0,
+                    narrow=self._narrow if by_lanczos else 0,
+                    device=device,
                 )
+
+    def _cuts(self, precision: Precision, storage: Storage, block: int) -> list[tuple[int, int]]:
+        """The sides of a tile and of a panel, from the fastest to the leanest."""
+        n, tile = len(self.rows), 640 if precision == "float32" else 384
+        tile = 1024 if storage == "zarr" or self.rows.is_sparse else tile
+        tile = min(tile, round_up(n, 8))
+        # A store's tiles do not depend on the limit, so that the next run can reuse them.
+        least = tile if storage == "zarr" else min(tile, 256)
+        cuts = []
+        for side, shrink in (tile, 1), (tile, 2), (tile, 4), (least, 4), (least, 16), (least, 256):
+            panel = _panel(n, self.rows.width, block, side, self.resources) // shrink
+            cuts.append((side, max(1, panel // side) * side))
+        return cuts
+
+    def _storages(self) -> list[Storage]:
+        session, chosen = self.session, self.session.compute.kernel_storage
+        if self.given:
+            return ["recompute"]
+        if chosen != "auto":
+            return [chosen]
+        if session.device:  # which makes a tile of narrow rows about as soon as it reads one
+            holds = session.executor.in_process and self.rows.n_features > MOST_FEATURES
+            return ["recompute", "memory"] if holds else ["recompute"]
+        shared_disk = session.executor.on_this_machine
+        if not shared_disk and session.work_dir.named:
+            shared_disk = session.workers_see(session.work_dir.claim())
+        return ["recompute", "memory", "zarr"] if shared_disk else ["recompute", "memory"]
 
     def _remedy(self, plan: ExactPlan) -> str:
         if plan.solver == "dense":
@@ -200,14 +234,25 @@ class Planner:
         return f"ask for at most {most} components" if most else "use fewer rows"
 
 
-def _storages(session: Session) -> list[Storage]:
-    chosen = session.compute.kernel_storage
-    if chosen != "auto":
-        return [chosen]
-    shared_disk = session.executor.on_this_machine
-    if not shared_disk and session.work_dir.named:
-        shared_disk = session.workers_see(session.work_dir.claim())
-    return ["recompute", "memory", "zarr"] if shared_disk else ["recompute", "memory"]
+def _cuts_for_device(n_rows: int, width: int, device: Device) -> list[tuple[int, int]]:
+    """Equal panels, as few as keep every card busy, and then smaller ones."""
+    for_cards = 1 if device.n_cards == 1 else math.ceil(math.sqrt(8 * device.n_cards))
+    count = max(for_cards, math.ceil(n_rows / device.panel(width)))
+    panels = [max(256, math.ceil(n_rows / count / 2**halvings)) for halvings in range(9)]
+    return [(min(device.tile, panel), panel) for panel in panels]
+
+
+def _card_refusal(plan: ExactPlan) -> LimitError | None:
+    device = plan.device
+    if not device or plan.storage != "memory":
+        return None
+    if device.keeps(plan.n_rows, plan.n_features, plan.tile_bytes):
+        return None
+    return LimitError(
+        f"The {plan.precision} kernel of {plan.n_rows:,} rows takes "
+        f"{format_size(plan.tile_bytes)}, too much to hold on {device}, which has "
+        f"{format_size(device.memory)} free. Set kernel_storage to 'auto'."
+    )
 
 
 def _panel(n_rows: int, n_features: int, width: int, tile: int, resources: Resources) -> int:

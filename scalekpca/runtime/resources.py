@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from scalekpca.data.rows import BLOCK_ROWS, Rows
 from scalekpca.errors import LimitError
+from scalekpca.runtime.device import Device
 from scalekpca.runtime.executor import RESULTS_PER_THREAD
 from scalekpca.runtime.memory import format_size
 
@@ -21,6 +22,7 @@ class Resources:
     n_threads: int
     threads_per_worker: int
     remote_store: bool = False  # the work folder is at a URL
+    device: Device | None = None
 
     @property
     def memory(self) -> int:
@@ -58,7 +60,8 @@ class Resources:
         scale, unit = (
             (3600, "hours") if seconds > 7200 else (60, "min") if seconds > 120 else (1, "s")
         )
-        return f"roughly {max(1, round(seconds / scale)):,} {unit} on {self.n_threads} threads"
+        where = f"{self.n_threads} threads" + (f" and {self.device}" if self.device else "")
+        return f"roughly {max(1, round(seconds / scale)):,} {unit} on {where}"
 
     def require(self, what: str, here: float, per_worker: float = 0, remedy: str = "") -> None:
         if not self.fits(here, per_worker):
@@ -98,14 +101,19 @@ class Resources:
 
     def rows_per_block(self, width: int) -> int:
         """Taller blocks, where there is memory to spare, wait less often for the GIL."""
-        room = min(_BLOCK_BYTES, self.worker_memory // (40 * self.threads_per_worker))
-        return BLOCK_ROWS * min(4, max(1, room // (8 * width * BLOCK_ROWS)))
+        room = self.worker_memory // (40 * self.threads_per_worker)
+        if self.device:  # each block is one turn on the card
+            blocks = min(room // (8 * width), self.device.panel(width)) // BLOCK_ROWS
+        else:
+            blocks = min(4, min(_BLOCK_BYTES, room) // (8 * width * BLOCK_ROWS))
+        return BLOCK_ROWS * max(1, blocks)
 
     def rows_per_task(self, rows: Rows, width: int, work: int) -> int:
         """Rows for a task that holds `width` numbers and computes `work` kernel values for each."""
         room = min(_TASK_BYTES, self.worker_memory // (8 * self.threads_per_worker))
         by_memory = room // (8 * (rows.width + RESULTS_PER_THREAD * width + 2))
-        row_seconds = work * entry_seconds(rows.width, width) + 3e-9 * rows.width
+        entry = (card_entry_seconds if self.device else entry_seconds)(rows.width, width)
+        row_seconds = work * entry + 3e-9 * rows.width
         n_tasks = max(1, min(2 * self.n_threads, int(len(rows) * row_seconds / 0.005)))
         by_time = max(1024, int(TASK_SECONDS / row_seconds))
         most = min(_TASK_ROWS, by_memory, by_time)
@@ -116,3 +124,8 @@ class Resources:
 def entry_seconds(n_features: int, width: int = 0) -> float:
     """A core's rough time to make a float32 kernel value and multiply it into `width` vectors."""
     return 0.5e-9 + 0.022e-9 * n_features + 0.026e-9 * width
+
+
+def card_entry_seconds(n_features: int, width: int = 0) -> float:
+    """The same for a data-centre card."""
+    return 8e-12 + 0.036e-12 * (n_features + width)

@@ -15,7 +15,8 @@ from dask.system import CPU_COUNT
 from scalekpca.data.rows import Rows
 from scalekpca.errors import InputError
 from scalekpca.runtime.compute import Compute
-from scalekpca.runtime.executor import Executor, Threads, blas_threads
+from scalekpca.runtime.device import Device, find_device
+from scalekpca.runtime.executor import Executor, Threads, blas_threads, on_a_worker
 from scalekpca.runtime.memory import resident_memory
 from scalekpca.runtime.resources import Resources
 from scalekpca.storage.paths import is_url
@@ -30,6 +31,7 @@ class Session:
     executor: Executor
     work_dir: WorkDir
     whole_process: bool  # whether the limit covers what the process holds already
+    device: Device | None = None  # that makes the tiles, in place of the processor
 
     def resources(self) -> Resources:
         """What is left to plan with now."""
@@ -45,6 +47,7 @@ class Session:
             n_threads=executor.n_threads,
             threads_per_worker=executor.threads_per_worker,
             remote_store=is_url(self.work_dir.named),
+            device=self.device,
         )
 
     @contextmanager
@@ -143,7 +146,7 @@ def _contents(parts: list[Rows]) -> list[bytes]:
 def open_session(
     compute: Compute, whole_process: bool = False, planning_only: bool = False
 ) -> Iterator[Session]:
-    """With `planning_only`, no cluster is started or joined."""
+    """With `planning_only`, no cluster is started or joined, and no card is looked for."""
     if planning_only:
         compute = compute.model_copy(update={"scheduler": "threads"})
     with ExitStack() as stack:
@@ -152,7 +155,10 @@ def open_session(
         if compute.n_workers:
             stack.enter_context(blas_threads(min(compute.n_workers, CPU_COUNT)))
         stack.enter_context(np.errstate(over="ignore", invalid="ignore"))  # as in tasks
-        yield Session(compute, executor, work_dir, whole_process)
+        device = None
+        if (name := compute.device) != "cpu":
+            device = Device(name) if planning_only else find_device(name, executor)
+        yield Session(compute, executor, work_dir, whole_process, device)
 
 
 def _start_executor(compute: Compute) -> Executor:
@@ -165,12 +171,10 @@ def _start_executor(compute: Compute) -> Executor:
 
 
 def _active_client() -> Any:
-    if "distributed" in sys.modules:
+    # Inside a task, as in a parallel grid search, waiting for the cluster could deadlock.
+    if "distributed" in sys.modules and not on_a_worker():
         import distributed
 
-        with suppress(ValueError):
-            distributed.get_worker()
-            return None  # inside a task, as in a parallel grid search, waiting could deadlock
         with suppress(ValueError):
             return distributed.default_client()
     return None

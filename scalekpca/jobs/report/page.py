@@ -106,6 +106,7 @@ def _facts(summary: dict[str, Any]) -> dict[str, str]:
         "Left out": listed([f"{n} ({why})" for n, why in summary["columns_left_out"].items()], 100),
         "Kernel": kernel + ", on standardized columns" * model["standardize"],
         "Method": f"{method}, {summary['precision']}",
+        "Device": summary["device"],
         "Accuracy": f"eigenvalues within an estimated {max(summary['eigenvalue_error']):.1e}",
         "Rows explained worst": ", ".join(str(worst["row"]) for worst in summary["worst_rows"]),
         "Time": f"{summary['seconds']:.1f} s",

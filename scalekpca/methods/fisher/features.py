@@ -179,7 +179,7 @@ def sum_classes(features: Expansion, rows: Rows, codes: np.ndarray, session: Ses
         "Summing the classes",
         _sum_part,
         rows,
-        (features, n_classes),
+        (features.placed(session), n_classes),
         lambda _, part: totals.add(part),
         work=len(features.basis) + 50 * rank,
         least=2 * rank,

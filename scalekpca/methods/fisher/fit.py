@@ -8,7 +8,7 @@ import numpy as np
 from scalekpca.data.rows import Rows, Scaling
 from scalekpca.errors import InputError
 from scalekpca.kernels import Linear
-from scalekpca.methods.choice import asks_for_nystrom
+from scalekpca.methods.choice import asks_for_nystrom, require_device_can_run
 from scalekpca.methods.covariance import serves
 from scalekpca.methods.fisher.discriminant import Probabilities, Regression
 from scalekpca.methods.fisher.exact import solve_exactly
@@ -63,6 +63,7 @@ def fit_fisher(
     require_classes(classes, len(rows))
     settings, rng = options.for_kpca, np.random.default_rng(options.random_state)
     rows = in_blocks(rows, settings)
+    require_device_can_run(rows, settings, session)
     session.reach(rows)
     counts = np.bincount(codes).astype(float)
     priors = (
