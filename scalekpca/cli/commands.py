@@ -27,9 +27,14 @@ def plan(arguments: Namespace, path: Path) -> None:
 
 
 def fit(arguments: Namespace, data: str) -> None:
-    document = {"input": {"path": data}, "output": {"dir": arguments.output}}
-    if arguments.components is not None:
-        document["model"] = {"n_components": arguments.components}
+    def given(*names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+    document = {
+        "input": {"path": data} | given("id", "label", "columns", "exclude"),
+        "model": given("n_components", "kernel", "gamma"),
+        "output": {"dir": arguments.output},
+    }
     _run(build_job(document, arguments.set), arguments.overwrite)
 
 
@@ -42,6 +47,7 @@ def transform(arguments: Namespace, data: str) -> None:
     found, warnings = transform_file(
         as_path(arguments.model), job.input, job.compute, output, arguments.overwrite
     )
+    log.info("Read:      %s", found["read"])
     _warn(warnings)
     _tell(Path(data).name, found)
     log.info(f"Wrote:     the scores of {found['n_rows']:,} rows to {output}")

@@ -84,6 +84,17 @@ def _count_or_share(text: str) -> float:
     return int(text) if text.lstrip("-").isdigit() else float(text)
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _gamma(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text  # the job's own check says what it may be
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="scalekpca", description="Kernel PCA for data whose kernel does not fit in memory."
@@ -116,10 +127,19 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument(
         "-k",
         "--components",
+        dest="n_components",
         type=_count_or_share,
         metavar="K",
         help="how many (default 10), or a share of the variance such as 0.95",
     )
+    fit.add_argument("--id", metavar="COLUMN", help="the column that names the rows")
+    fit.add_argument("--label", metavar="COLUMN", help="the column that colours the plots")
+    for flag, purpose in ("--columns", "the features"), ("--exclude", "columns to leave out"):
+        fit.add_argument(
+            flag, type=_names, action="extend", metavar="A,B", help=f"{purpose}; may be repeated"
+        )
+    fit.add_argument("--kernel", metavar="NAME", help="rbf (the default), linear, poly, ...")
+    fit.add_argument("--gamma", type=_gamma, help="a number, median (the default) or scale")
 
     transform = command(
         "transform", "project rows with a saved model", "input.id=serial", writes=True

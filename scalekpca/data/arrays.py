@@ -1,133 +1,36 @@
 """Arrays in files. Each can be sliced by rows and sent to a worker without being loaded."""
 
-import shutil
-import zipfile
-from collections.abc import Callable, Mapping
+import math
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import accumulate
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
 
-from scalekpca.data.columns import listed
 from scalekpca.data.rows import FileArray, Rows
-from scalekpca.errors import InputError, suggestion
-from scalekpca.storage.paths import is_url, zarr_store
-
-
-@dataclass(frozen=True)
-class Opening:
-    """What opening a file may need besides its path."""
-
-    key: str | None
-    new_folder: Callable[[], Path]
-    require_memory: Callable[[str, float], None]  # for formats that can only be loaded whole
-    usual_decimal: str | None = None  # the mark in a model's training file
-
-
-def extra(module: str, name: str, path: Path) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise InputError(
-            f"Reading {path} needs {module}. Install it with `pip install {module}`, or install "
-            f'scalekpca from its folder with `pip install ".[{name}]"`.'
-        ) from None
-
-
-def open_npy(path: Path, _: Opening) -> Any:
-    if not is_url(path):
-        return FileArray.from_npy(path)
-    with path.open("rb") as file:
-        shape, fortran, dtype = _npy_header(file)
-        return RemoteArray(path, shape, dtype, file.tell(), fortran)
-
-
-def open_npz(path: Path, opening: Opening) -> Any:
-    with zipfile.ZipFile(path) as archive:
-        members = {name.removesuffix(".npy"): name for name in archive.namelist()}
-
-        def unpacked(name: str) -> FileArray:
-            target = opening.new_folder() / "array.npy"
-            with archive.open(members[name]) as packed, target.open("wb") as file:
-                shutil.copyfileobj(packed, file)
-            return FileArray.from_npy(target)
-
-        if not {"format", "shape", "data"} <= members.keys():
-            shapes = {
-                name: _npy_header(archive.open(member))[0] for name, member in members.items()
-            }
-            return unpacked(_choose(shapes, opening.key, path))
-        with np.load(path) as arrays:
-            if arrays["format"].astype(str) == "csr":
-                shape = tuple(arrays["shape"].tolist())
-                return SparseArray(unpacked("data"), unpacked("indices"), unpacked("indptr"), shape)
-        size = sum(member.file_size for member in archive.infolist())
-    opening.require_memory(f"Converting {path} to CSR format", 2.5 * size)
-    return scipy.sparse.csr_array(scipy.sparse.load_npz(path))
-
-
-def open_zarr(path: Path, opening: Opening) -> Any:
-    import zarr
-
-    node = zarr.open(zarr_store(path), mode="r")
-    if isinstance(node, zarr.Array):
-        return node
-    arrays = {name: a for name, a in node.members(max_depth=None) if isinstance(a, zarr.Array)}
-    return arrays[_choose({name: a.shape for name, a in arrays.items()}, opening.key, path)]
-
-
-def open_hdf5(path: Path, opening: Opening, transposed: bool = False) -> "HDF5Array":
-    h5py, shapes = extra("h5py", "hdf5", path), {}
-
-    def note(name: str, node: Any) -> None:
-        if isinstance(node, h5py.Dataset) and node.dtype.kind in "biuf" and name[0] != "#":
-            shapes[name] = node.shape
-
-    with h5py.File(path, "r") as file:
-        file.visititems(note)
-        node, order = file[_choose(shapes, opening.key, path)], -1 if transposed else 1
-        chunks = node.chunks[::order] if node.compression else (1,)
-        return HDF5Array(path, node.name, node.shape[::order], node.dtype, chunks, transposed)
-
-
-def open_mat(path: Path, opening: Opening) -> Any:
-    from scipy.io import loadmat, matlab, whosmat
-
-    try:
-        version, _ = matlab.matfile_version(str(path))
-    except (matlab.MatReadError, IndexError) as error:
-        raise ValueError(error) from None
-    if version == 2:  # MATLAB 7.3 is HDF5, stored column by column
-        return open_hdf5(path, opening, transposed=True)
-    found = {n: (s, kind) for n, s, kind in whosmat(path) if kind not in ("char", "cell", "struct")}
-    name = _choose({name: shape for name, (shape, _) in found.items()}, opening.key, path)
-    shape, kind = found[name]
-    size = 6 * path.stat().st_size if kind == "sparse" else 8 * np.prod(shape, dtype=float)
-    opening.require_memory(f"Loading {path}, which was not saved with -v7.3,", 2 * size)
-    array = loadmat(path, variable_names=[name], spmatrix=False)[name]
-    return scipy.sparse.csr_array(array) if kind == "sparse" else array
 
 
 class RemoteArray(FileArray):
     """An array in a raw file at a URL, read by byte ranges."""
 
+    is_remote = True
+
     def __getitem__(self, span: slice) -> np.ndarray:
         path: Any = self.path
-        height, width = self.shape
+        height, *rest = self.shape
+        width = math.prod(rest)
 
         def cells(start: int, stop: int) -> np.ndarray:
             first, end = (self.offset + cell * self.dtype.itemsize for cell in (start, stop))
             return np.frombuffer(path.fs.cat_file(path.path, start=first, end=end), self.dtype)
 
         if self.fortran:
-            return np.column_stack(
-                [cells(j * height + span.start, j * height + span.stop) for j in range(width)]
-            )
-        return cells(span.start * width, span.stop * width).reshape(-1, width)
+            columns = [cells(j * height + span.start, j * height + span.stop) for j in range(width)]
+            return np.column_stack(columns).reshape(-1, *rest, order="F")
+        return cells(span.start * width, span.stop * width).reshape(-1, *rest)
 
 
 @dataclass(frozen=True)
@@ -139,9 +42,16 @@ class HDF5Array:
     chunks: tuple[int, ...]
     transposed: bool
 
+    @classmethod
+    def of(cls, node: Any, path: Path, name: str, transposed: bool = False) -> Self:
+        """From an open h5py dataset, and the name that leads to it in the file at `path`."""
+        order = -1 if transposed else 1
+        chunks = node.chunks[::order] if node.compression else (1,)
+        return cls(path, name, node.shape[::order], node.dtype, chunks, transposed)
+
     def __getitem__(self, span: slice) -> np.ndarray:
         with import_module("h5py").File(self.path, "r") as file:
-            return file[self.name][:, span].T if self.transposed else file[self.name][span]
+            return file[self.name][..., span].T if self.transposed else file[self.name][span]
 
 
 @dataclass(frozen=True)
@@ -194,24 +104,3 @@ class Stack:
         if any(map(scipy.sparse.issparse, blocks)):
             return scipy.sparse.vstack([scipy.sparse.csr_array(block) for block in blocks])
         return np.concatenate(blocks, dtype=self.dtype)
-
-
-def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    if np.lib.format.read_magic(file) == (1, 0):
-        return np.lib.format.read_array_header_1_0(file)
-    return np.lib.format.read_array_header_2_0(file)
-
-
-def _choose(shapes: Mapping[str, tuple[int, ...]], key: str | None, path: Path) -> str:
-    """The array that `key` names, or the only matrix in the file."""
-    if key is not None and key.lstrip("/") in shapes:
-        return key.lstrip("/")
-    tables = [name for name, shape in shapes.items() if len(shape) == 2]
-    matrices = [name for name in tables if min(shapes[name]) > 1] or tables
-    if key is None and len(matrices) == 1:
-        return matrices[0]
-    held = listed([f"{name} {shape}" for name, shape in shapes.items()]) or "no array of numbers"
-    if key is not None:
-        raise InputError(f"{path} has no array {key!r}.{suggestion(key, shapes)} It holds {held}.")
-    remedy = "Set input.key to the one to use." if matrices else "It must hold a matrix."
-    raise InputError(f"{path} holds {held}. {remedy}")

@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from scalekpca.data.names import listed
 from scalekpca.data.rows import Rows
 from scalekpca.errors import SettingError
 from scalekpca.options import Options
@@ -24,7 +25,7 @@ from scalekpca.options import Options
 # YAML reads a column called 2019 as a number, and people leave the brackets off a list of one.
 Name = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
 Names = Annotated[list[Name], BeforeValidator(lambda x: x if isinstance(x, list) else [x])]
-
+Codes = Annotated[list[float | str], BeforeValidator(lambda x: x if isinstance(x, list) else [x])]
 
 _TEXT_OPTIONS = {"key", "delimiter", "decimal", "encoding", "header", "skip_rows"}
 
@@ -51,10 +52,19 @@ class Input(Options):
     exclude: Names = Field(default=[], description="a list of column names")
     id: Name | None = Field(default=None, description="one column name")
     label: Name | None = Field(default=None, description="one column name")
+    keep: Names = Field(default=[], description="a list of column names")
+    categorical: Names = Field(default=[], description="a list of column names")
+    missing_values: Codes | None = Field(
+        default=None, description="a list of numbers or words, such as [-200]"
+    )
     missing: Literal["error", "drop", "mean"] = Field(
         default="error", description="'error', 'drop' or 'mean'"
     )
-    key: Name | None = Field(default=None, description="the name of an array in the file")
+    key: Name | None = Field(default=None, description="the name of an array or sheet in the file")
+    transpose: bool = Field(default=False, description="true or false")
+    feature_axis: int | str | None = Field(
+        default=None, description="the number of an axis, counting from 0, or its name"
+    )
     delimiter: Annotated[str, Field(pattern=r"^([\t -~]|\\t|tab|whitespace)$")] | None = Field(
         default=None, description="one character, 'tab' or 'whitespace'"
     )
@@ -62,7 +72,9 @@ class Input(Options):
     encoding: Annotated[str, AfterValidator(_an_encoding)] | None = Field(
         default=None, description="a text encoding, such as 'utf-8' or 'cp1250'"
     )
-    header: bool | None = Field(default=None, description="true or false")
+    header: bool | PositiveInt | None = Field(
+        default=None, description="true, false, or how many rows the header has"
+    )
     skip_rows: NonNegativeInt | None = Field(default=None, description="a number of lines")
 
     @model_validator(mode="after")
@@ -71,30 +83,49 @@ class Input(Options):
             raise SettingError((), "needs either a path or an example, and not both.")
         if self.rows and self.example not in ("circles", "swiss_roll"):
             raise SettingError(("rows",), "applies only to the examples circles and swiss_roll.")
+        if self.transpose and self.feature_axis is not None:
+            raise SettingError(("transpose",), "cannot be combined with feature_axis. Keep one.")
         return self
 
     def for_path(self, path: str) -> "Input":
         """For more rows, saved in the same way. The model knows which columns to take."""
         return Input(path=path, missing=self.missing, **self.model_dump(include=_TEXT_OPTIONS))
 
+    def following(self, trained: "Layout") -> "Input":
+        """With the model's own settings where none is given."""
+        names = {"missing", "missing_values", "transpose"} - self.model_fields_set
+        return self.model_copy(update={name: getattr(trained, name) for name in names})
+
     @property
-    def needs_table(self) -> bool:
-        """Whether even an array must be read column by column."""
-        return bool(
-            self.columns or self.exclude or self.id or self.label or self.missing != "error"
-        )
+    def annotations(self) -> list[str]:
+        """The columns that are named for another role than that of a number."""
+        return [name for name in (self.id, self.label, *self.keep, *self.categorical) if name]
 
 
 @dataclass(frozen=True)
 class Layout:
     """What a model remembers of its training table, so that new rows are read the same way."""
 
-    columns: list[str] | None = None
+    columns: list[str] | None = None  # the features
     id: str | None = None
     label: str | None = None
     missing: str = "error"
     fill: np.ndarray | None = None  # what stands in for each column's missing cells
     decimal: str | None = None
+    keep: list[str] = field(default_factory=list)
+    missing_values: list[float | str] | None = None
+    # The table's own columns, if some give several features: lists, and categories.
+    inputs: list[str] | None = None
+    lengths: dict[str, int] = field(default_factory=dict)
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)  # that were written beside the numbers
+    key: str | None = None  # the part of an AnnData
+    transpose: bool = False
+    feature_axis: int | str | None = None  # of an array with three dimensions or more
+
+    @property
+    def annotations(self) -> list[str]:
+        return [name for name in (self.id, self.label, *self.keep, *self.categories) if name]
 
     @property
     def has_names(self) -> bool:
@@ -116,15 +147,27 @@ class Dataset:
     is_point_cloud: bool = False
     layout: Layout = field(default_factory=Layout)
     left_out: dict[str, str] = field(default_factory=dict)  # other columns, and why
-    # Arrow batches with a row for each input row: whether it was kept, then its id and label.
+    # Arrow batches with a row for each input row: whether it was kept, then `carried_names`.
     carried: Path | None = None
+    carried_names: tuple[str, ...] = ()  # the id, the label and the other copied columns
     notes: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    key: str | None = None  # the array or sheet that was read in them
+    positions: tuple[int, ...] | None = None  # of a cube: its shape without the feature axis
 
     @property
-    def carried_names(self) -> list[str]:
-        return [
-            name for name in dict.fromkeys([self.layout.id, self.layout.label]) if name is not None
-        ]
+    def origin(self) -> str:
+        """What was read, in words."""
+        files = listed(list(self.files), 3)
+        where = f"{self.key} in {files}" if self.key else files
+        if self.positions:
+            where += f", as a row for each of {' x '.join(map(str, self.positions))} positions"
+        return where + (", with its features in rows" if self.layout.transpose else "")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the rows in an output that is an array."""
+        return self.positions or (self.n_input_rows,)
 
     def carried_batches(self) -> Generator[pa.RecordBatch, None, None]:
         with pa.OSFile(str(self.carried)) as file:

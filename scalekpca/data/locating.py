@@ -3,53 +3,122 @@
 import glob
 import re
 from collections.abc import Collection, Iterable
+from itertools import takewhile
 from pathlib import Path
 
-from scalekpca.data.columns import listed
+from scalekpca.data.names import listed
 from scalekpca.errors import InputError, suggestion
-from scalekpca.storage.paths import as_path, suffix
+from scalekpca.storage.paths import as_path, is_http, suffix
+
+PARQUET_ENDINGS = (".parquet", ".pq", ".parq")
+
+_TO_TABLE, _TO_ARRAY = ".to_parquet('table.parquet')", "numpy.save('array.npy', {})"
+_OTHER_FORMATS = {
+    (".feather", ".arrow"): ("an Arrow file", "pandas.read_feather({!r})" + _TO_TABLE),
+    (".json",): ("JSON", "pandas.read_json({!r})" + _TO_TABLE),
+    (".jsonl", ".ndjson"): ("JSON Lines", "pandas.read_json({!r}, lines=True)" + _TO_TABLE),
+    (".pkl", ".pickle"): ("a pickle", "pandas.read_pickle({!r})" + _TO_TABLE),
+    (".dta",): ("a Stata file", "pandas.read_stata({!r})" + _TO_TABLE),
+    (".sav",): ("an SPSS file", "pandas.read_spss({!r})" + _TO_TABLE),
+    (".sas7bdat", ".xpt"): ("a SAS file", "pandas.read_sas({!r})" + _TO_TABLE),
+    (".orc",): ("an ORC file", "pandas.read_orc({!r})" + _TO_TABLE),
+    (".arff",): ("an ARFF file", "pandas.DataFrame(scipy.io.arff.loadarff({!r})[0])" + _TO_TABLE),
+    (".bz2", ".xz", ".zst"): ("compressed, but not by gzip", "pandas.read_csv({!r})" + _TO_TABLE),
+    (".mtx",): ("a Matrix Market file", "scipy.sparse.save_npz('x.npz', scipy.io.mmread({!r}))"),
+    (".loom",): ("a Loom file", "anndata.io.read_loom({!r}).write_h5ad('cells.h5ad')"),
+    (".tif", ".tiff"): ("a TIFF image", _TO_ARRAY.format("tifffile.imread({!r})")),
+    (".hdr",): ("an ENVI image", _TO_ARRAY.format("spectral.open_image({!r}).load()")),
+}
+# Their folders also hold the files of deleted rows, which only a log tells apart.
+_LOGGED_TABLES = {
+    "_delta_log": ("a Delta table", "deltalake.DeltaTable({!r}).to_pandas()" + _TO_TABLE),
+    ".hoodie": ("a Hudi table", "daft.read_hudi({!r}).to_pandas()" + _TO_TABLE),
+    "metadata/*.metadata.json": (
+        "an Iceberg table",
+        "duckdb.sql('from iceberg_scan(?)', params=[{!r}])" + _TO_TABLE,
+    ),
+}
 
 
 def ending(path: Path, known: Collection[str]) -> str:
+    """Of a file, or of a folder that is read as one: a Zarr store, or Parquet files."""
     if suffix(path) in known or not path.is_dir():
         return suffix(path)
-    is_zarr = any((path / label).exists() for label in ("zarr.json", ".zarray", ".zgroup"))
-    return ".zarr" if is_zarr else ""
+    return ".zarr" if _is_zarr(path) else ".parquet"
 
 
 def is_data_name(name: str) -> bool:
-    return not re.match(r"(?i)[._]|~\$|(readme|licen[sc]e)\.", name)
+    return not re.match(r"(?i)[._]|~\$|(readme|licen[sc]e)(\.|$)", name)
+
+
+def natural_order(paths: Iterable[Path]) -> list[Path]:
+    """part2 before part10."""
+    return sorted(paths, key=lambda p: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(p)))
 
 
 def locate(source: str, known: Collection[str]) -> list[Path]:
-    """The files with `known` endings, in natural order: part2 before part10."""
+    """The files with `known` endings, in natural order. A folder of Parquet files counts as one."""
     path = as_path(source)
 
     def is_data(path: Path) -> bool:
-        return ending(path, known) in (known if path.is_file() else [".zarr"])
+        return (
+            suffix(path) in known if path.is_file() else suffix(path) == ".zarr" or _is_zarr(path)
+        )
 
     def data_files(found: Iterable[Path]) -> list[Path]:
         return [path for path in found if is_data_name(path.name) and is_data(path)]
 
     if path.exists() and is_data(path):
-        return [path]
-    if path.is_file():
+        paths = [path]
+    elif path.is_file():
+        _require_not_another_format(path)
         raise InputError(
-            f"{path} has no ending that is known: {', '.join(sorted(known))}. Rename it, or save "
-            "it in one of those formats, such as CSV."
+            f"{path} has no ending that is known: {', '.join(sorted(known))}. If it is in one of "
+            "those formats, give it that ending. Otherwise save it as one, such as CSV."
         )
-    if path.is_dir():
-        paths = data_files(path.iterdir()) or data_files(path.glob("*=*/**/*.parquet"))
+    elif path.is_dir():
+        _require_no_log(path)
+        paths = data_files(path.iterdir())
         if len(endings := sorted({ending(path, known) for path in paths})) > 1:
             raise InputError(
                 f"{source} holds {listed(endings)} files. Choose with a glob, as in *{endings[0]}."
             )
+        if set(endings) <= set(PARQUET_ENDINGS):
+            return [path]
     elif glob.has_magic(source):
         root = next((p for p in path.parents if p.is_dir()), path.parent)
+        _require_no_log(root)
         paths = data_files(root.glob(str(path).removeprefix(str(root)).lstrip("/\\")))
     else:
         beside = [entry.name for entry in path.parent.glob("*")]
         raise InputError(f"The input {source} does not exist.{suggestion(path.name, beside)}")
     if not paths:
         raise InputError(f"There is no data file in {source}. Check the path.")
-    return sorted(paths, key=lambda p: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(p)))
+    for file in paths:
+        _require_not_another_format(file)
+    return natural_order(paths)
+
+
+def not_read(what: str, kind: str, conversion: str) -> InputError:
+    return InputError(f"{what} is {kind}, which scalekpca does not read. Convert it {conversion}")
+
+
+def _is_zarr(path: Path) -> bool:
+    return any((path / label).exists() for label in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def _require_not_another_format(path: Path) -> None:
+    """Also inside gzip, where it would otherwise pass for a text table."""
+    inner = Path(path.name.partition("?")[0].lower().removesuffix(".gz")).suffix
+    for endings, (kind, line) in _OTHER_FORMATS.items():
+        if inner in endings:
+            raise not_read(str(path), kind, f"in Python: {line.format(str(path))}")
+
+
+def _require_no_log(folder: Path) -> None:
+    """The folder may also be a partition of the table, or Iceberg's `data`."""
+    inside = list(takewhile(lambda p: "=" in p.name or p.name == "data", [folder, *folder.parents]))
+    for root in [] if is_http(folder) else [folder, *(part.parent for part in inside)]:
+        for marker, (kind, line) in _LOGGED_TABLES.items():
+            if next(root.glob(marker), None):
+                raise not_read(str(root), kind, f"in Python: {line.format(str(root))}")

@@ -1,7 +1,6 @@
 """Opening an input, whatever its format: one file, a folder or a glob."""
 
 import errno
-import re
 import shutil
 import zipfile
 import zlib
@@ -13,86 +12,119 @@ from typing import Any
 
 import pyarrow as pa
 
-from scalekpca.data import arrays, tables
-from scalekpca.data.arrays import Opening, Stack
-from scalekpca.data.cells import Batch
 from scalekpca.data.dataset import Dataset, Input, Layout
 from scalekpca.data.examples import example_batches
-from scalekpca.data.locating import ending, locate
-from scalekpca.data.rows import Rows
-from scalekpca.data.spool import spool
+from scalekpca.data.formats import groups, labelled, matlab, numpy_files, text_files, workbooks
+from scalekpca.data.formats.opening import Axis, Contents, Opening, Stored
+from scalekpca.data.formats.parquet import read_parquet
+from scalekpca.data.formats.ply import read_ply
+from scalekpca.data.locating import PARQUET_ENDINGS, ending, locate
+from scalekpca.data.matrices import Matrix, from_matrices
+from scalekpca.data.scratch import Scratch
+from scalekpca.data.table.cells import Batch, numbered
+from scalekpca.data.table.spool import spool
+from scalekpca.data.table.transposing import features_in_rows
 from scalekpca.errors import InputError, ScaleKPCAError
-from scalekpca.storage.paths import is_url
+from scalekpca.storage.paths import is_http, is_url
 
-_ARRAYS: dict[str, Callable[[Path, Opening], Any]] = {
-    ".npy": arrays.open_npy,
-    ".npz": arrays.open_npz,
-    ".zarr": arrays.open_zarr,
-    ".mat": arrays.open_mat,
-    **dict.fromkeys([".h5", ".hdf5", ".hdf"], arrays.open_hdf5),
+_READERS: dict[str, Callable[[Path, Opening], Contents]] = {
+    ".npy": numpy_files.read_npy,
+    ".npz": numpy_files.read_npz,
+    ".zarr": groups.read_zarr,
+    ".mat": matlab.read_mat,
+    ".zip": text_files.read_zip,
+    ".ply": read_ply,
+    **dict.fromkeys([".h5", ".hdf5", ".hdf", ".h5ad", ".h5mu"], groups.read_hdf5),
+    **dict.fromkeys([".nc", ".nc4", ".cdf"], labelled.read_netcdf),
+    **dict.fromkeys([*text_files.ENDINGS, ".gz"], text_files.read_text),
+    **dict.fromkeys(PARQUET_ENDINGS, read_parquet),
+    **dict.fromkeys(workbooks.ENDINGS, workbooks.read_workbook),
 }
-_TABLES: dict[str, Callable[[Path, Input, Opening], Iterator[Batch]]] = {
-    **dict.fromkeys([*tables.TEXT_ENDINGS, ".gz"], tables.read_text),
-    ".zip": tables.read_zip,
-    **dict.fromkeys([".parquet", ".pq"], tables.read_parquet),
-    ".ply": tables.read_ply,
-}
-_ENDINGS = _ARRAYS.keys() | _TABLES.keys()
-_READ_IN_PLACE = {".zarr", ".npy", ".parquet", ".pq", ".gz", *tables.TEXT_ENDINGS}
+_POINT_CLOUDS = {".ply", ".xyz", ".pts"}
+_READ_IN_PLACE = {".npy", *PARQUET_ENDINGS, ".gz", *text_files.ENDINGS}
 _DAMAGE = (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
 
 
-def open_input(spec: Input, opening: Opening, trained: Layout | None = None) -> Dataset:
+def open_input(spec: Input, scratch: Scratch, trained: Layout | None = None) -> Dataset:
     """The rows that `spec` names. With `trained`, they are read as that model's table was."""
     if spec.example:
-        batches = tables.numbered(example_batches(spec.example, spec.rows), spec.example)
+        batches = numbered(example_batches(spec.example, spec.rows), spec.example)
         spec = spec.model_copy(update={"label": spec.label or "label"})
-        return spool(batches, spec, f"the example {spec.example}", opening.new_folder(), trained)
+        return spool(batches, spec, f"the example {spec.example}", scratch.new_folder(), trained)
 
-    source = spec.path or ""
+    source, spec = spec.path or "", spec.following(trained) if trained else spec
     try:
-        paths = locate(source, _ENDINGS)
+        paths = locate(source, _READERS)
     except OSError as error:
         raise InputError(
             f"{source} cannot be reached: {error}. Check the path and your access to it."
         ) from None
-    if len({_ending(path) in _TABLES for path in paths}) > 1:
+    openings = [Opening(str(path), spec, trained, scratch) for path in paths]
+    contents = [_contents(*pair) for pair in zip(paths, openings, strict=True)]
+    matrices = [part for part in contents if isinstance(part, Matrix)]
+    if len(matrices) == len(contents):
+        dataset = from_matrices(matrices, spec, source, trained, scratch)
+    elif matrices:
         raise InputError(f"{source} matches both tables and arrays. Narrow the glob.")
-    if _ending(paths[0]) in _TABLES:
-        cloud = all(re.search(r"(?i)\.(ply|xyz)(\.gz|\.zip)?$", path.name) for path in paths)
-        batches = _table_batches(paths, spec, opening)
-        dataset = spool(batches, spec, source, opening.new_folder(), trained, cloud)
-        return replace(dataset, is_table=True, is_point_cloud=cloud)
-
-    rows = _array_rows(paths, opening)
-    if not spec.needs_table and not (trained and trained.is_part_of_array):
-        return Dataset(rows, len(rows))
-    if rows.is_sparse:
-        raise InputError(
-            f"{source} is a sparse matrix, which is used whole. Remove input.columns, exclude, id, "
-            "label and missing."
+    else:
+        cloud = all(
+            _POINT_CLOUDS.intersection(map(str.lower, path.suffixes[-2:])) for path in paths
         )
-    return spool(tables.array_batches(rows, source), spec, source, opening.new_folder(), trained)
+        dataset = _from_tables(contents, openings[0], source, cloud)
+
+    first = openings[0]
+    if spec.key is not None and first.key is None:
+        unused = f"input.key was not used: {source} holds only one table or array."
+        dataset = replace(dataset, notes=(*dataset.notes, unused))
+    transposed = spec.transpose or any(matrix.transposed for matrix in matrices)
+    key = first.key if first.follows_convention else None
+    return replace(
+        dataset,
+        layout=replace(dataset.layout, key=key, transpose=transposed),
+        files=tuple(file for opening in openings for file in opening.files or [opening.source]),
+        key=", ".join(dict.fromkeys(opening.key for opening in openings if opening.key)) or None,
+    )
 
 
-def _table_batches(paths: list[Path], spec: Input, opening: Opening) -> Iterator[Batch]:
-    for path in paths:
+def _contents(path: Path, opening: Opening) -> Matrix | Iterator[Batch]:
+    """A table is read only as its batches are asked for."""
+
+    def guarded(batches: Iterator[Batch]) -> Iterator[Batch]:
         with _reading(path):
-            yield from _TABLES[_ending(path)](_local(path, opening), spec, opening)
+            yield from batches
+
+    with _reading(path):
+        found = _READERS[ending(path, _READERS)](_local(path, opening.scratch), opening)
+        return Matrix.of(found, opening) if isinstance(found, Stored) else guarded(found)
 
 
-def _array_rows(paths: list[Path], opening: Opening) -> Rows:
-    parts = []
-    for path in paths:
-        with _reading(path):
-            array = _ARRAYS[_ending(path)](_local(path, opening), opening)
-        parts.append(Rows.of(array, str(path)))
-        if parts[-1].n_features != parts[0].n_features:
-            raise InputError(
-                f"{path} has {parts[-1].n_features} columns, but {paths[0]} has "
-                f"{parts[0].n_features}. Give all files the same columns."
-            )
-    return parts[0] if len(parts) == 1 else Rows.of(Stack([part.array for part in parts]))
+def _from_tables(tables: list[Any], first: Opening, source: str, point_cloud: bool) -> Dataset:
+    spec, trained, scratch = first.spec, first.trained, first.scratch
+    if spec.feature_axis is not None:
+        raise InputError(
+            f"{source} is a table, which has no axes to choose from. If its features are in rows, "
+            "set input.transpose in place of input.feature_axis."
+        )
+    if not spec.transpose:
+        batches = (batch for table in tables for batch in table)
+        dataset = spool(batches, spec, source, scratch.new_folder(), trained, point_cloud)
+        return replace(dataset, is_table=True, is_point_cloud=point_cloud)
+
+    matrices, notes = [], list[str]()
+    for batches in tables:  # each file holds more samples
+        table, names, rest = features_in_rows(batches, spec, source, scratch)
+        samples = pa.array(table.layout.columns) if table.layout.has_names else None
+        stored = Stored(table.rows.array, (Axis(labels=names), Axis(labels=samples)))
+        matrices.append(Matrix.of(stored, replace(first, spec=rest)))
+        notes += table.notes
+    dataset = from_matrices(matrices, rest, source, trained, scratch)
+    return replace(
+        dataset,
+        is_table=True,
+        layout=replace(dataset.layout, decimal=table.layout.decimal),
+        left_out=table.left_out | dataset.left_out,
+        notes=(*notes, *dataset.notes),
+    )
 
 
 @contextmanager
@@ -105,20 +137,21 @@ def _reading(path: Path) -> Iterator[None]:
         if getattr(error, "errno", None) == errno.ENOSPC:  # our scratch disk, not their file
             raise
         raise InputError(
-            f"{path} cannot be read as a {_ending(path)} file: {error}. Check that it is complete, "
-            "and that its ending is right."
+            f"{path} cannot be read as a {ending(path, _READERS)} file: {error}. Check that it is "
+            "complete, and that its ending is right."
         ) from None
 
 
-def _ending(path: Path) -> str:
-    return ending(path, _ENDINGS)
+def _local(path: Any, scratch: Scratch) -> Path:
+    """The file itself, or a copy if it is remote and its reader needs a local one.
 
-
-def _local(path: Path, opening: Opening) -> Path:
-    """The file itself, or a copy of it if it is remote and its reader needs a local one."""
-    if not is_url(path) or _ending(path) in _READ_IN_PLACE:
+    A web server may answer a request for a part of a file with all of it, so it is asked once.
+    """
+    kind = ending(path, _READERS)
+    if not is_url(path) or kind == ".zarr" or (kind in _READ_IN_PLACE and not is_http(path)):
         return path
-    copy = opening.new_folder() / f"download{_ending(path)}"
-    with path.open("rb") as remote, copy.open("wb") as file:
+    copy = scratch.new_folder() / f"download{kind}"
+    options = {"block_size": 0} if is_http(path) else {}
+    with path.fs.open(path.path, "rb", **options) as remote, copy.open("wb") as file:
         shutil.copyfileobj(remote, file)
     return copy

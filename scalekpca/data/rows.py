@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,11 +17,15 @@ from scalekpca.tiling import spans
 
 BLOCK_ROWS = 2048  # scaled and worked on at once, however long a task's span
 _LARGEST = 1e140  # sums of squares must stay finite
+_FLOAT32_ROUNDING = 1.2e-7  # relative. The same reading may be stored in either type.
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """(x - center) / scale, in float64."""
+    """(x - center) / scale, in float64.
+
+    A column that was constant in training has an infinite scale, so that it always gives zero.
+    """
 
     center: np.ndarray | None = None
     scale: np.ndarray | None = None
@@ -39,8 +43,26 @@ class Scaling:
         return block
 
     def undone(self, points: np.ndarray) -> np.ndarray:
-        points = points if self.scale is None else points * self.scale
+        points = points * self.units
         return points if self.center is None else points + self.center
+
+    @property
+    def units(self) -> Any:
+        """What a step of one in a scaled column is in the input: nothing, if it was constant."""
+        return 1.0 if self.scale is None else np.where(np.isinf(self.scale), 0, self.scale)
+
+    @property
+    def constants(self) -> np.ndarray:
+        """The columns that have no scale."""
+        return np.empty(0, int) if self.scale is None else np.flatnonzero(np.isinf(self.scale))
+
+    def changes(self, block: np.ndarray) -> np.ndarray:
+        """For each row and each of `constants`, how far it is from the training value."""
+        if self.center is None:
+            return np.empty((len(block), 0))
+        trained = self.center[self.constants]
+        changes = np.abs(block[:, self.constants] - trained)
+        return np.where(changes > _FLOAT32_ROUNDING * np.abs(trained), changes, 0)
 
 
 @dataclass(frozen=True)
@@ -52,6 +74,7 @@ class FileArray:
     dtype: np.dtype
     offset: int = 0
     fortran: bool = False
+    is_remote: ClassVar[bool] = False
 
     @classmethod
     def from_npy(cls, path: Path) -> Self:
@@ -59,6 +82,8 @@ class FileArray:
         return cls(path.resolve(), mapped.shape, mapped.dtype, mapped.offset, np.isfortran(mapped))
 
     def __getitem__(self, index: Any) -> np.ndarray:
+        if not math.prod(self.shape):  # an empty file cannot be mapped
+            return np.empty(self.shape, self.dtype)[index]
         mapped = np.memmap(
             self.path, self.dtype, "r", self.offset, self.shape, "F" if self.fortran else "C"
         )
@@ -75,6 +100,7 @@ class Rows:
     scaling: Scaling = field(default_factory=Scaling)
     base: int = 0  # which row of the input `array` begins with
     as_dense: bool = False  # read a sparse array as dense blocks
+    indicators: tuple[int, ...] = ()  # columns that encode categories, which keep their scale
 
     @classmethod
     def of(cls, array: Any, name: str = "The input") -> Self:
@@ -157,6 +183,10 @@ class Rows:
         """The same rows, taken from an array of exactly them."""
         return replace(self, array=array, base=self.start)
 
+    def like(self, array: Any) -> "Rows":
+        """Other rows with the same columns."""
+        return replace(Rows.of(array), indicators=self.indicators)
+
     def scaled(self, scaling: Scaling) -> Self:
         return replace(self, scaling=scaling)
 
@@ -180,7 +210,8 @@ class Rows:
 
 
 def is_dask(array: Any) -> bool:
-    return hasattr(array, "__dask_graph__")
+    """An xarray has the method whether or not its cells are Dask's."""
+    return hasattr(array, "__dask_graph__") and getattr(array, "chunks", True) is not None
 
 
 def _computed(block: Any) -> Any:

@@ -48,8 +48,8 @@ def select(rows: Rows, spans: list[slice], room: float) -> Rows:
     """Sparse rows are copied, and so are dense ones in memory if they take under `room` bytes."""
     spans = [span for span in spans if span.stop > span.start]
     if is_dask(rows.array):
-        return Rows.of(np.concatenate([rows.part(span).array for span in spans]))
+        return rows.like(np.concatenate([rows.part(span).array for span in spans]))
     edges = np.cumsum([0, *(span.stop - span.start for span in spans)])
     selection = Selection(rows, np.array([span.start for span in spans]), edges)
     copied = hasattr(rows.array, "nnz") or (rows.in_memory and rows.nbytes < room)
-    return Rows.of(selection[0 : edges[-1]] if copied else selection)
+    return rows.like(selection[0 : edges[-1]] if copied else selection)

@@ -1,5 +1,6 @@
 """Writing scores as they arrive, laid out like the input's rows."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
@@ -10,15 +11,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalekpca.data.cells import to_numpy
 from scalekpca.data.dataset import Dataset
+from scalekpca.data.table.cells import as_text, is_numeric, to_numpy
 from scalekpca.storage.codecs import CHECKED, chunk_shape
 from scalekpca.storage.labels import read_label
 from scalekpca.storage.paths import zarr_store
 
 Format = Literal["zarr", "parquet", "csv", "npy"]
+Shape = tuple[int, ...]
+"""The number of rows, or the shape of a cube without its features."""
 Write = Callable[[np.ndarray, dict[str, pa.Array]], object]
-"""Takes the next rows' scores, and their id and label columns."""
+"""Takes the next rows' scores, and their copied columns."""
 
 _LABEL: dict[str, Any] = {"format": "scalekpca-embedding", "version": 1}
 _PARQUET_LABEL = {key.encode(): str(value).encode() for key, value in _LABEL.items()}
@@ -56,7 +59,7 @@ def embedding_writer(
     path: Path, form: Format, dataset: Dataset, columns: list[Column], watch: Write | None = None
 ) -> Iterator[Callable[[np.ndarray], object]]:
     """A function to call with the scores of `dataset.rows`, block after block."""
-    with _WRITERS[form](path, dataset.n_input_rows, columns) as write:
+    with _WRITERS[form](path, dataset.shape, columns) as write:
 
         def write_and_show(scores: np.ndarray, carried: dict[str, pa.Array]) -> None:
             write(scores, carried)
@@ -90,8 +93,8 @@ def aligned(dataset: Dataset, write: Write) -> Iterator[Callable[[np.ndarray], o
 
 
 @contextmanager
-def _npy(path: Path, n_rows: int, columns: list[Column]) -> Iterator[Write]:
-    shape = n_rows, len(columns)
+def _npy(path: Path, positions: Shape, columns: list[Column]) -> Iterator[Write]:
+    shape = *positions, len(columns)
     with path.open("wb") as file:
         # NumPy sorts these keys and readers take any order, so the order marks the file as ours.
         header = repr({"shape": shape, "fortran_order": False, "descr": np.dtype(float).str})
@@ -100,18 +103,21 @@ def _npy(path: Path, n_rows: int, columns: list[Column]) -> Iterator[Write]:
         yield lambda scores, _: file.write(scores.tobytes())
 
 
-def create_zarr(path: Path, n_rows: int, columns: list[Column], height: int) -> Any:
+def create_zarr(path: Path, positions: Shape, columns: list[Column], height: int) -> Any:
     import zarr
 
-    shape, label = (n_rows, len(columns)), _LABEL | {"columns": [c.name for c in columns]}
-    layout: dict[str, Any] = {"shape": shape, "chunks": (height, shape[1]), "dtype": "float64"}
+    shape, label = (*positions, len(columns)), _LABEL | {"columns": [c.name for c in columns]}
+    layout: dict[str, Any] = {"shape": shape, "chunks": (height, *shape[1:]), "dtype": "float64"}
     return zarr.create_array(zarr_store(path), attributes=label, **layout, **CHECKED)
 
 
 @contextmanager
-def _zarr(path: Path, n_rows: int, columns: list[Column]) -> Iterator[Write]:
-    height = chunk_shape((n_rows, len(columns)))[0]
-    array = create_zarr(path, n_rows, columns, height)
+def _zarr(path: Path, positions: Shape, columns: list[Column]) -> Iterator[Write]:
+    n_rows, slab = math.prod(positions), math.prod(positions[1:])  # rows in all, and in one slice
+    array = create_zarr(
+        path, positions, columns, chunk_shape((positions[0], slab * len(columns)))[0]
+    )
+    height = slab * array.chunks[0]
     blocks, written, received = [], 0, 0
 
     def write(scores: np.ndarray, _: object) -> None:
@@ -121,7 +127,8 @@ def _zarr(path: Path, n_rows: int, columns: list[Column]) -> Iterator[Write]:
         received += len(scores)
         end = received if received == n_rows else received // height * height
         if end > written:
-            array[written:end], blocks[:] = _split_off(blocks, end - written)
+            ready, blocks[:] = _split_off(blocks, end - written)
+            array[written // slab : end // slab] = ready.reshape(-1, *array.shape[1:])
             written = end
 
     yield write
@@ -160,7 +167,7 @@ def _table(
         yield write
 
 
-def _parquet(path: Path, _: int, columns: list[Column]) -> AbstractContextManager[Write]:
+def _parquet(path: Path, _: Shape, columns: list[Column]) -> AbstractContextManager[Write]:
     from pyarrow.parquet import ParquetWriter
 
     def open_writer(file: IO[bytes], schema: pa.Schema) -> ParquetWriter:
@@ -172,7 +179,7 @@ def _parquet(path: Path, _: int, columns: list[Column]) -> AbstractContextManage
     return _table(path, columns, open_writer, lambda cells: cells)
 
 
-def _csv(path: Path, _: int, columns: list[Column]) -> AbstractContextManager[Write]:
+def _csv(path: Path, _: Shape, columns: list[Column]) -> AbstractContextManager[Write]:
     from pyarrow.csv import CSVWriter
 
     return _table(path, columns, CSVWriter, _defused)
@@ -180,6 +187,9 @@ def _csv(path: Path, _: int, columns: list[Column]) -> AbstractContextManager[Wr
 
 def _defused(cells: pa.Array) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if is_numeric(cells.type) or pa.types.is_temporal(cells.type):
+        return cells
+    cells = as_text(cells)
     formula = pc.and_not(*(pc.match_substring_regex(cells, p) for p in (_FORMULA, _PLAIN_NUMBER)))
     return pc.if_else(formula, pc.binary_join_element_wise("'", cells, ""), cells)
 

@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,20 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
-from scalekpca.data.columns import find_column, listed
+from scalekpca.data.names import listed
 from scalekpca.data.rows import Rows
+from scalekpca.data.table.cells import gap_numbers
 from scalekpca.errors import InputError, ScaleKPCAWarning, SettingError
-from scalekpca.estimators.inputs import as_rows, column_names, described, is_lazy, lazy_values
+from scalekpca.estimators.inputs import (
+    as_rows,
+    by_name,
+    column_names,
+    described,
+    is_lazy,
+    lazy_values,
+)
 from scalekpca.kernels import Kernel
+from scalekpca.methods.extent import changed_constants
 from scalekpca.methods.saved import Saved
 from scalekpca.operators.expansion import Expansion
 from scalekpca.runtime.compute import Compute
@@ -26,6 +36,7 @@ from scalekpca.storage.paths import as_path
 from scalekpca.storage.results import staged
 
 _LIBRARIES = ("scalekpca.", "sklearn.")
+_SLIGHT_CHANGE = 0.01  # of a constant column, which is not worth a warning on every call
 
 
 class Estimator(BaseEstimator):
@@ -68,17 +79,30 @@ class Estimator(BaseEstimator):
 
     def _new_rows(self, X: Any) -> Rows:
         check_is_fitted(self)
-        wanted, given = self._saved.layout.columns, column_names(X)
-        if self._by_name and wanted and given and self._saved.layout.has_names:
-            X = X[[given[find_column(name, given, "the model", "X")] for name in wanted]]
-        elif not self._by_name and (wanted or given):
-            validate_data(self, described(X), reset=False, skip_check_array=True)
+        layout, given, notes = self._saved.layout, column_names(X), list[str]()
+        if self._by_name and layout.columns and given and layout.has_names:
+            X, notes = by_name(X, layout, self._room())
+        elif not self._by_name and (layout.columns or given):
+            stand_in = described(X, self.n_features_in_)
+            validate_data(self, stand_in, reset=False, skip_check_array=True)
         rows = self._as_rows(X)
         self._model.require_same_features(rows, type(self).__name__)
+        if isinstance(rows.array, np.ndarray) and self._saved.estimator != "monitor":
+            scaling = self._model.expansion.scaling
+            notes += changed_constants(scaling, rows.array, layout.columns, "X", _SLIGHT_CHANGE)
+        warn(notes)
         return rows
 
-    def _evaluate(self, expansion: Expansion, X: Any) -> Any:
-        return self._values(expansion, self._new_rows(X), is_lazy(X))
+    def _with_gaps(self, expansion: Expansion, skips: bool = True) -> Expansion:
+        """With a job's rules for missing cells. `skips` is for results that can be NaN."""
+        layout = self._saved.layout
+        codes, skips = gap_numbers(layout.missing_values or []), skips and layout.missing == "drop"
+        if not (codes.size or skips):
+            return expansion  # the same object, which keeps its prepared basis
+        return replace(expansion, gap_codes=codes if codes.size else None, skips_gaps=skips)
+
+    def _evaluate(self, expansion: Expansion, X: Any, skips_gaps: bool = True) -> Any:
+        return self._values(self._with_gaps(expansion, skips_gaps), self._new_rows(X), is_lazy(X))
 
     def _values(self, expansion: Expansion, rows: Rows, lazily: bool, dtype: Any = float) -> Any:
         with self._session(lazily) as session:

@@ -1,17 +1,21 @@
 """Turning what users pass as X into rows, and results back into the same kind of array."""
 
-from operator import methodcaller
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from sklearn.utils.validation import check_array
 
-from scalekpca.data.columns import listed
+from scalekpca.data import frames
+from scalekpca.data.containers import axis_names, cells_of, with_features
+from scalekpca.data.dataset import Layout
 from scalekpca.data.rows import Rows, is_dask
 from scalekpca.errors import InputError
 from scalekpca.operators.expansion import Expansion
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
+
+_COLLECTED = 4  # times the room for a copy: a lazy frame may take half of the memory limit
 
 
 def is_lazy(X: Any) -> bool:
@@ -19,32 +23,32 @@ def is_lazy(X: Any) -> bool:
 
 
 def column_names(X: Any) -> list[str] | None:
-    names = list(getattr(X, "columns", []))
+    frame = frames.as_frame(X)
+    names = list(axis_names(X) if frame is None else frames.names_of(frame))
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
-def described(X: Any) -> Any:
-    """X, or for a Dask data frame an empty pandas one, whose names scikit-learn can read."""
-    return X._meta if hasattr(X, "to_dask_array") else X
+def described(X: Any, n_features: int) -> Any:
+    """A stand-in with no rows, from which scikit-learn reads X's number and names of features."""
+    if hasattr(X, "iloc"):  # whose names may be of mixed types, which scikit-learn refuses
+        return getattr(X, "_meta", X)
+    names = column_names(X)
+    return pa.table([[]] * len(names), names) if names else np.empty((0, n_features))
 
 
 def as_rows(X: Any, room: float) -> Rows:
     """A data frame whose conversion would take more than `room` bytes is converted in parts."""
-    if hasattr(X, "select_dtypes"):
-        # A column of Python objects may well hold numbers.
-        others = [
-            str(n) for n, t in X.dtypes.items() if t.kind not in "biuf" and str(t) != "object"
-        ]
-        if others:
-            raise InputError(
-                f"These columns are not numeric: {listed(others)}. Drop or convert them."
-            )
-    if hasattr(X, "to_dask_array"):
-        return Rows.of(X.astype("float64").to_dask_array(lengths=True))
-    if is_lazy(X):
+    if (frame := frames.as_frame(X)) is not None:
+        frames.require_numeric(frame)
+        if is_dask(X):
+            return Rows.of(X.astype("float64").to_dask_array(lengths=True))
+        frame = frames.collected(frame, _COLLECTED * room)
+        if 8 * len(frame) * len(frame.columns) > room:
+            return Rows.of(_in_parts(frame, min(int(room) // 4, 2**24)))
+        X = X if hasattr(X, "iloc") else frames.to_array(frame)
+    X, is_on_disk = cells_of(X, room)
+    if is_on_disk or is_lazy(X):
         return Rows.of(_anchored(X))
-    if hasattr(X, "iloc") and X.ndim == 2 and 8 * X.size > room:
-        return Rows.of(_in_parts(X, max(1, min(int(room) // 4, 2**24) // (8 * X.shape[1]))))
     if np.ma.is_masked(X):
         raise InputError("The input has masked cells. Remove such rows, or fill the cells in.")
     try:
@@ -54,6 +58,25 @@ def as_rows(X: Any, room: float) -> Rows:
         )
     except ValueError as error:
         raise InputError(str(error)) from None
+
+
+def by_name(X: Any, layout: Layout, room: float) -> tuple[Any, list[str]]:
+    """The features of a loaded model, from X's columns in any order; and warnings."""
+    if (frame := frames.as_frame(X)) is None:
+        return with_features(X, layout.columns or []), []
+    given = set(frames.names_of(frame))
+    is_raw = bool(layout.inputs) and not given.issuperset(layout.columns or [])
+    X = frames.with_columns(X, (layout.inputs if is_raw else layout.columns) or [])
+    if not (is_raw or (layout.units and not layout.inputs)):
+        return X, []
+    if is_dask(X):
+        nothing = np.empty((0, len(layout.columns or [])))
+        return X.map_partitions(_encoded_part, layout, meta=nothing), []
+    return frames.encoded(frames.collected(frames.as_frame(X), _COLLECTED * room), layout)
+
+
+def _encoded_part(part: Any, layout: Layout) -> np.ndarray:
+    return frames.encoded(frames.as_frame(part), layout)[0]
 
 
 def as_labels(y: Any, n_rows: int) -> Any:
@@ -78,13 +101,14 @@ def _anchored(array: Any) -> Any:
     return zarr.open_array(root.resolve(), path=array.path, mode="r")
 
 
-def _in_parts(frame: Any, height: int) -> Any:
+def _in_parts(frame: Any, size: int) -> Any:
+    """Each of `size` bytes."""
     import dask
     import dask.array as da
 
-    convert = dask.delayed(methodcaller("to_numpy", dtype=np.float64, na_value=np.nan))
-    parts = [frame.iloc[span] for span in spans(len(frame), height)]
-    return da.concatenate([da.from_delayed(convert(part), part.shape, float) for part in parts])
+    convert, dtype = dask.delayed(frames.to_array), frames.float_type(frame)
+    parts = [frame[span] for span in spans(len(frame), max(1, size // (8 * frame.shape[1])))]
+    return da.concatenate([da.from_delayed(convert(part), part.shape, dtype) for part in parts])
 
 
 def as_dask(array: Any) -> Any:

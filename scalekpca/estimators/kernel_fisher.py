@@ -93,7 +93,7 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
         classes, codes = _encoded(y, len(rows))
         with self._session() as session:
             fisher = fit_fisher(rows, codes, classes, options, session)
-        validate_data(self, described(X), skip_check_array=True)
+        validate_data(self, described(X, rows.n_features), skip_check_array=True)
         layout, uses = Layout(column_names(X)), {"fisher": fisher.facts}
         self._adopt(Saved(options.for_kpca, fisher.model, layout, uses, "fisher"), by_name=False)
         warn(fisher.model.notes)
@@ -105,12 +105,10 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
         return self._evaluate(self._model.expansion.first(self._n_features_out), X)
 
     def predict_proba(self, X: Any) -> Any:
-        check_is_fitted(self)
-        finish = probabilities(self._saved.uses["fisher"])
-        return self._evaluate(replace(self._model.expansion, finish=finish), X)
+        return self._probabilities(X, skips_gaps=True)
 
     def predict(self, X: Any) -> Any:
-        codes = self.predict_proba(X).argmax(axis=1)
+        codes = self._probabilities(X, skips_gaps=False).argmax(axis=1)
         if is_dask(codes):
             return codes.map_blocks(self.classes_.take, meta=self.classes_[:0])
         return self.classes_[codes]
@@ -125,6 +123,11 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
+
+    def _probabilities(self, X: Any, skips_gaps: bool) -> Any:
+        check_is_fitted(self)
+        finish = probabilities(self._saved.uses["fisher"])
+        return self._evaluate(replace(self._model.expansion, finish=finish), X, skips_gaps)
 
     def _adopt(self, saved: Saved, by_name: bool) -> None:
         super()._adopt(saved, by_name)

@@ -29,8 +29,8 @@ from scalekpca.runtime.session import Session
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Kernel PCA for data whose kernel matrix, or whose rows, do not fit in memory.
 
-    `X` is an array, a memmap, a sparse matrix or a data frame. Zarr and Dask input is streamed,
-    and gives Dask arrays back.
+    `X` is an array, a memmap, a sparse matrix, a data frame of any library, an AnnData or an
+    xarray. Zarr and Dask input is streamed, and gives Dask arrays back.
 
     Parameters
     ----------
@@ -156,7 +156,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def transform(self, X: Any) -> Any:
         """The scores of any rows, scaled and centred as the training rows were."""
         rows = self._new_rows(X)
-        return self._values(self._model.expansion, rows, is_lazy(X), self._dtype(rows))
+        return self._values(
+            self._with_gaps(self._model.expansion), rows, is_lazy(X), self._dtype(rows)
+        )
 
     def inverse_transform(self, X: Any) -> Any:
         """Rows in the input's units, from their scores.
@@ -194,7 +196,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 require_invertible(training, settings, session)
                 model = replace(model, inverse=learn_inverse(model, training, settings, session))
             self._model, self._saved = model, replace(self._saved, model=model)
-        values = self._values(denoiser(model), rows, is_lazy(X), self._dtype(rows))
+        values = self._values(self._with_gaps(denoiser(model)), rows, is_lazy(X), self._dtype(rows))
         denoised, far = values[:, :-1], values[:, -1] > 0
         if not return_far and not is_lazy(X) and far.any():
             warn([FAR.format(count=far.sum()) + " Pass return_far=True to see which."])
@@ -243,7 +245,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _fit(self, X: Any, rows: Rows, settings: Settings, session: Session) -> None:
         model = fit(rows, settings, session, settings.copy_X and not isinstance(X, np.memmap))
-        validate_data(self, described(X), skip_check_array=True)
+        validate_data(self, described(X, rows.n_features), skip_check_array=True)
         self._adopt(Saved(settings, model, Layout(column_names(X))), by_name=False)
         self._lazy = is_lazy(X)
         if self._lazy or not self._training_rows:

@@ -86,7 +86,7 @@ class KernelMonitor(_OnComponents):
 
     def predict(self, X: Any) -> Any:
         """1 for a normal row, and -1 for an alarm."""
-        return 1 - 2 * self._statistics(X)[:, 2].astype(int)
+        return 1 - 2 * self._statistics(X, skips_gaps=False)[:, 2].astype(int)
 
     def contributions(self, X: Any) -> Any:
         """For each row and input: how far T² / limit + SPE / limit falls if that input alone is
@@ -96,9 +96,9 @@ class KernelMonitor(_OnComponents):
             return np.empty((0, self.n_features_in_))
         return self._evaluate(contributions(self._model, self._limits), X)
 
-    def _statistics(self, X: Any) -> Any:
+    def _statistics(self, X: Any, skips_gaps: bool = True) -> Any:
         check_is_fitted(self)
-        return self._evaluate(statistics(self._model, self._limits), X)
+        return self._evaluate(statistics(self._model, self._limits), X, skips_gaps)
 
     def _adopt(self, saved: Saved, by_name: bool) -> None:
         super()._adopt(saved, by_name)
@@ -150,7 +150,8 @@ class KernelKMeans(ClusterMixin, _OnComponents):
         return self._assigned(rows, is_lazy(X))
 
     def _assigned(self, rows: Rows, lazily: bool) -> Any:
-        return self._values(assigner(self._model, self.cluster_centers_), rows, lazily, "i4")[:, 0]
+        nearest = self._with_gaps(assigner(self._model, self.cluster_centers_), skips=False)
+        return self._values(nearest, rows, lazily, "i4")[:, 0]
 
     def _training_labels(self, rows: Rows, lazily: bool) -> Any:
         if self._model.eigenvectors is None:

@@ -5,14 +5,16 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from scalekpca.data.arrays import Opening
 from scalekpca.data.dataset import Dataset, Input, Layout
 from scalekpca.data.readers import open_input
+from scalekpca.data.scratch import Scratch
 from scalekpca.data.writers import Format
 from scalekpca.errors import InputError, LimitError
 from scalekpca.runtime.memory import format_size
 from scalekpca.runtime.session import Session
 from scalekpca.storage.paths import free_bytes
+
+_LEAST_MEMORY = 2**20  # to read with, where the limit is so short that the fit will refuse it
 
 
 def read(spec: Input, session: Session, trained: Layout | None = None) -> Dataset:
@@ -22,11 +24,8 @@ def read(spec: Input, session: Session, trained: Layout | None = None) -> Datase
     def new_folder() -> Path:
         return Path(tempfile.mkdtemp(dir=session.work_dir.scratch()))
 
-    dataset = open_input(
-        spec,
-        Opening(spec.key, new_folder, require_memory, trained.decimal if trained else None),
-        trained,
-    )
+    scratch = Scratch(new_folder, require_memory, max(session.resources().memory, _LEAST_MEMORY))
+    dataset = open_input(spec, scratch, trained)
     pa.default_memory_pool().release_unused()
     session.reach(dataset.rows)
     return dataset
@@ -38,7 +37,8 @@ def require_room(
     for dataset in datasets:
         if clashes := set(dataset.carried_names) & set(names):
             raise InputError(
-                f"The id or label {clashes.pop()!r} has the name of a result. Rename it."
+                f"The column {clashes.pop()!r} is copied to the output, where a result has that "
+                "name. Rename it in the input."
             )
     n_scores = len(names) * sum(dataset.n_input_rows for dataset in datasets)
     size = model_bytes + n_scores * (21 if form == "csv" else 8)

@@ -1,6 +1,7 @@
 """The columns that a saved model gives for each row: its scores, and what its uses add."""
 
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from scalekpca.methods.fisher.fit import probabilities
 from scalekpca.methods.monitoring import Limits, Statistics
 from scalekpca.methods.preimage import Denoised
 from scalekpca.methods.saved import Saved
-from scalekpca.operators.expansion import Expansion, Finish
+from scalekpca.operators.expansion import Expansion, Finish, Watchful
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,12 @@ class _AfterValues:
     def __call__(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         finished = [finish(points, values) for finish in self.finishes]
         return np.hstack([values[:, -self.count :], *finished])
+
+    def mark(self, outputs: np.ndarray, changed: np.ndarray) -> None:
+        edges = accumulate((finish.width for finish in self.finishes), initial=self.count)
+        for finish, (start, stop) in zip(self.finishes, pairwise(edges), strict=True):
+            if isinstance(finish, Watchful):
+                finish.mark(outputs[:, start:stop], changed)
 
 
 @dataclass(frozen=True)

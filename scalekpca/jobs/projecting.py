@@ -6,13 +6,15 @@ from typing import Any, get_args
 
 import numpy as np
 
-from scalekpca.data.columns import listed
 from scalekpca.data.dataset import Dataset, Input, Layout
+from scalekpca.data.names import listed
 from scalekpca.data.writers import Format, is_embedding
 from scalekpca.errors import InputError
+from scalekpca.jobs.gap_codes import require_no_gap_code
 from scalekpca.jobs.io import read, require_room
 from scalekpca.jobs.scores import write_scores
 from scalekpca.jobs.watching import Watcher
+from scalekpca.methods.extent import changed_constants
 from scalekpca.methods.saved import Saved
 from scalekpca.methods.survey import survey
 from scalekpca.runtime.compute import Compute
@@ -38,14 +40,14 @@ def transform_file(
         path = staging.claim(output.name)
         saved = Saved.read(model_path, session.resources().memory / 5)
         session.reach(saved.model.expansion.basis)
-        if "missing" not in spec.model_fields_set:
-            spec = spec.model_copy(update={"missing": saved.layout.missing})
         dataset = read_like(spec, saved.layout, saved.model.expansion.n_features, session)
+        if "monitor" not in saved.uses:  # for which a stuck sensor is an alarm
+            require_no_gap_code(dataset, spec.path or "", session)
         watcher = Watcher(saved, dataset, plotted=False)
         require_room(output.parent, [dataset], watcher.outputs.names, form)
         warnings = project(saved, dataset, spec.path or "", path, form, session, watcher)
         session.work_dir.discard_scores()
-    return watcher.tallies() | {"n_rows": dataset.n_input_rows}, warnings
+    return watcher.tallies() | {"n_rows": dataset.n_input_rows, "read": dataset.origin}, warnings
 
 
 def read_like(spec: Input, layout: Layout, n_features: int, session: Session) -> Dataset:
@@ -74,8 +76,16 @@ def project(
     watcher: Watcher,
 ) -> list[str]:
     """Write the scores, and return warnings."""
-    warnings, model = list(dataset.notes), saved.model
-    seen = survey(dataset.rows, np.random.default_rng(0), session)
+    warnings, model, scaling = list(dataset.notes), saved.model, saved.model.expansion.scaling
+    seen = survey(
+        replace(dataset.rows, as_dense=bool(scaling.constants.size)),
+        np.random.default_rng(0),
+        session,
+    )
+    names = saved.layout.columns or dataset.layout.columns
+    if seen.low.size:
+        ends = np.stack([seen.low, seen.high])
+        warnings += changed_constants(scaling, ends, names, source)
     if (strays := model.extent.strays(seen)).size and "monitor" not in saved.uses:
         names = dataset.layout.columns or [f"column {i}" for i in range(dataset.rows.n_features)]
         ranges = [

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from scalekpca.data.columns import listed
 from scalekpca.data.dataset import Dataset
+from scalekpca.data.names import listed
 from scalekpca.data.writers import is_embedding, score_names
 from scalekpca.errors import InputError, redacted
 from scalekpca.jobs.fitting import fit_job, require_possible
+from scalekpca.jobs.gap_codes import require_no_gap_code
 from scalekpca.jobs.io import read, require_room
 from scalekpca.jobs.projecting import project, read_like
 from scalekpca.jobs.report.page import render_report
@@ -53,6 +54,9 @@ def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
             for path in filter(None, [unseen, *job.transform.values()])
         }
         calibration = others[unseen] if unseen else None
+        for source, other in others.items():
+            if source == unseen or not job.monitor:  # for which a stuck sensor is an alarm
+                require_no_gap_code(other, source, session)
         _require_room(job, [dataset, *others.values()], session)
         log.info("%s", "\n".join(describe(job, dataset, session)))
 
@@ -66,7 +70,7 @@ def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
             )
         watchers = {"embedding": Watcher(saved, dataset, plotted=True)}
         write_training_scores(saved.model, dataset, embedding, form, session, watchers["embedding"])
-        if (job.input.id or job.input.label) and form in ("npy", "zarr"):
+        if (job.input.id or job.input.label or job.input.keep) and form in ("npy", "zarr"):
             summary["warnings"].append(f"A {form} output holds only numbers, not the id and label.")
         inputs = {"embedding": dataset} | {
             name: others[path] for name, path in job.transform.items()
@@ -129,6 +133,8 @@ def opened(job: Job) -> Iterator[tuple[Job, Dataset, Session]]:
     with open_session(job.compute.with_jobs(job.model.n_jobs), whole_process=True) as session:
         session.resources().require("Reading, writing and plotting", 110e6)
         dataset = read(job.input, session)
+        if job.input.path and job.model.kernel_name != "precomputed":
+            require_no_gap_code(dataset, job.input.path, session)
         yield job.completed(dataset), dataset, session
 
 
@@ -137,8 +143,12 @@ def describe(job: Job, dataset: Dataset, session: Session) -> list[str]:
     require_possible(job, dataset, session)
     rows, model = dataset.rows, job.model
     lines = {"Input": f"{len(rows):,} rows x {rows.n_features:,} features"}
+    if dataset.files:
+        lines["Read"] = dataset.origin
     if dataset.layout.columns and not job.input.columns:
-        lines["Columns"] = listed(dataset.layout.columns)
+        lines["Columns"] = listed(dataset.layout.inputs or dataset.layout.columns)
+    if dataset.carried_names:
+        lines["Copied"] = listed(list(dataset.carried_names))
     if dataset.left_out:
         lines["Left out"] = listed([f"{name} ({why})" for name, why in dataset.left_out.items()])
     gamma = getattr(model.formula, "gamma", "")

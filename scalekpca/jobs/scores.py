@@ -45,9 +45,9 @@ def write_scores(
     parts = [rows.part(span) for span in rows.spans(1 << (size.bit_length() - 1))]
     scorer = executor.share(_Scorer.of(outputs, session))
 
-    in_place = len(rows) == dataset.n_input_rows and dataset.layout.label is None
+    in_place = dataset.shape == (len(rows),) and dataset.layout.label is None
     if form == "zarr" and in_place and outputs.only_scores and session.workers_see(path.parent):
-        create_zarr(path, len(rows), outputs.columns, height=len(parts[0]))
+        create_zarr(path, dataset.shape, outputs.columns, height=len(parts[0]))
         tasks = [(part, scorer, path, watcher.share) for part in parts]
         executor.each("Projecting", _write_chunk, tasks, lambda _, few: watcher.keep(few))
         return

@@ -42,6 +42,7 @@ def summarize(
         "format": SUMMARY_FORMAT,
         "version": 1,
         "scalekpca_version": __version__,
+        "source": {"files": list(dataset.files), "key": dataset.key, "shape": dataset.positions},
         "n_samples": model.n_samples,
         "n_dropped": dataset.n_input_rows - model.n_samples,
         "n_features": dataset.rows.n_features,

@@ -52,6 +52,10 @@ class Contributions:
             shares[chosen] = self._shares(points[chosen], self._weighted(found[chosen]))
         return shares
 
+    def mark(self, outputs: np.ndarray, changed: np.ndarray) -> None:
+        """A change in a constant column is an alarm by itself, so it counts as a whole limit."""
+        outputs += changed
+
     def _weighted(self, statistics: np.ndarray) -> np.ndarray:
         return statistics[:, :2] @ self.weights
 

@@ -125,7 +125,7 @@ def _of_rows(rows: Rows, settings: Settings, session: Session) -> _Features:
     origin = np.zeros(d) if rows.is_sparse else Scaling()(rows.part(slice(0, 1)).read()[0])
     seen = survey(rows, rng, session, origin)
     mean = origin + seen.mean
-    scale = deviations(mean, seen.variance) if settings.standardize else np.ones(d)
+    scale = deviations(mean, seen.variance, rows.indicators) if settings.standardize else np.ones(d)
     center = origin if rows.is_sparse else mean
     scaling = Scaling(None if rows.is_sparse else center, scale if settings.standardize else None)
     left_over = (seen.mean - (center - origin)) / scale
@@ -138,7 +138,7 @@ def _of_unit_rows(rows: Rows, settings: Settings, session: Session) -> _Features
     rng = np.random.default_rng(settings.random_state)
     seen, scaling = survey(rows, rng, session), Scaling()
     if settings.standardize:
-        scaling = Scaling(seen.mean, deviations(seen.mean, seen.variance))
+        scaling = Scaling(seen.mean, deviations(seen.mean, seen.variance, rows.indicators))
     units = survey(rows, rng, session, np.zeros(rows.n_features), partial(_unit_rows, scaling))
     return _Features(seen, scaling, units.mean, units.scatter)
 

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scalekpca.data.names import listed
+from scalekpca.data.rows import Scaling
 from scalekpca.methods.survey import Survey
 from scalekpca.points import typical_row
 
@@ -31,3 +33,27 @@ class Extent(NamedTuple):
         shrunk = np.maximum(-new.low, new.high) < self.typical / 5
         shrunk &= (new.variance > 0) & (len(new.sample) >= 10)
         return np.flatnonzero((many | far | shrunk) & (span > 0))
+
+
+def changed_constants(
+    scaling: Scaling, rows: np.ndarray, names: list[str] | None, source: str, slack: float = 0.0
+) -> list[str]:
+    """A warning, if these rows differ in a column that was constant in training.
+
+    It passes over changes within `slack` times the value, or within `slack` if that is less.
+    """
+    if scaling.center is None or not (constants := scaling.constants).size:
+        return []
+    trained, changes = scaling.center[constants], scaling.changes(rows)
+    changed = np.flatnonzero(changes.max(axis=0) > slack * np.minimum(abs(trained), 1))
+    said = [
+        f"{names[constants[i]] if names else f'column {constants[i]}'} (from {trained[i]:.7g} to "
+        f"{rows[changes[:, i].argmax(), constants[i]]:.7g})"
+        for i in changed
+    ]
+    if not said:
+        return []
+    return [
+        f"{source} differs in columns that were constant in training: {listed(said, 5)}. They have "
+        "no scale, so they do not move the scores. If they matter, fit on rows in which they vary."
+    ]

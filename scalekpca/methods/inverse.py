@@ -135,5 +135,4 @@ def _on_landmarks(
 def _unscaled(
     kernel: Kernel, basis: Rows, weights: np.ndarray, intercept: np.ndarray, scaling: Scaling
 ) -> Expansion:
-    scale = 1 if scaling.scale is None else scaling.scale
-    return Expansion(kernel, Scaling(), basis, weights * scale, -scaling.undone(intercept))
+    return Expansion(kernel, Scaling(), basis, weights * scaling.units, -scaling.undone(intercept))

@@ -57,6 +57,10 @@ class Statistics:
         t2, spe = (values[:, 1:] ** 2) @ self.precisions, self.residual(points, values)[:, 0]
         return np.column_stack([t2, spe, (t2 > self.limits[0]) | (spe > self.limits[1])])
 
+    def mark(self, outputs: np.ndarray, changed: np.ndarray) -> None:
+        """Any change in a column that never changed in training is an alarm."""
+        outputs[changed.any(axis=1), 2] = 1
+
 
 def statistics(model: Model, limits: Limits | None = None) -> Expansion:
     return replace(model.with_center, finish=Statistics.of(model, limits))
@@ -109,7 +113,7 @@ def set_limits(
 
 def _blind_spots(model: Model, rows: Rows, session: Session) -> list[str]:
     """Columns that a few wild values have shrunk to nothing, once standardized."""
-    if (scale := model.expansion.scaling.scale) is None:
+    if (scaling := model.expansion.scaling).scale is None:
         return []
     indices = np.unique(np.linspace(0, len(rows) - 1, 500).astype(int))
     low, high = np.quantile(take(replace(rows, as_dense=True), indices, session), [0.025, 0.975], 0)
@@ -117,7 +121,7 @@ def _blind_spots(model: Model, rows: Rows, session: Session) -> list[str]:
         f"A few extreme training values, between {model.extent.low[i]:.4g} and "
         f"{model.extent.high[i]:.4g}, make up nearly all the variance of column {i} (counting "
         "from 0), so faults in it will be missed. Remove those rows."
-        for i in np.flatnonzero((high > low) & (scale > 2 * (high - low)))[:5]
+        for i in np.flatnonzero((high > low) & (scaling.units > 2 * (high - low)))[:5]
     ]
 
 

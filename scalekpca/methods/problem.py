@@ -11,7 +11,7 @@ from scalekpca.kernels import Constructed, Kernel, Polynomial
 from scalekpca.kernels.base import Data, WithGamma
 from scalekpca.kernels.custom import own_names
 from scalekpca.kernels.distance import OfDistance
-from scalekpca.methods.advice import advice, mean_similarity, plain_parts
+from scalekpca.methods.advice import advice, dominant_column, mean_similarity, plain_parts
 from scalekpca.methods.extent import Extent
 from scalekpca.methods.fingerprint import fingerprint
 from scalekpca.methods.settings import Settings
@@ -45,12 +45,13 @@ def pose(rows: Rows, settings: Settings, rng: np.random.Generator, session: Sess
     content = fingerprint(rows, session) if reusable else uuid.uuid4().hex
     recipe = [settings.model_dump(include={"kernel"})["kernel"]]
     recipe += [getattr(settings, name) for name in _DECIDE_THE_KERNEL]
+    recipe += [rows.indicators] if rows.indicators else []
     checkpoints = session.work_dir.fit_checkpoints(digest(content, *recipe))
     # Their last bits depend on how the rows were cut into tasks, and must not change on a rerun.
     mean, variance = checkpoints.remember("moments", lambda: (seen.mean, seen.variance))
     scaling = Scaling()
     if settings.standardize:
-        scale = deviations(mean, variance)
+        scale = deviations(mean, variance, rows.indicators)
         scaling, mean, variance = Scaling(mean, scale), 0 * mean, variance / scale**2
 
     data = Data(scaling(seen.sample), float(variance.mean() + mean.var()), scaling)
@@ -66,6 +67,8 @@ def pose(rows: Rows, settings: Settings, rng: np.random.Generator, session: Sess
         for pair in zip(parts, similarities, strict=True)
         for note in advice(*pair, data, len(rows))
     ]
+    if not settings.standardize and any(isinstance(part, OfDistance) for part in parts):
+        notes += dominant_column(seen.sample)
     notes = [CONSTANT] if constant else notes
 
     shift = np.zeros(rows.n_features)
@@ -87,10 +90,15 @@ def pose(rows: Rows, settings: Settings, rng: np.random.Generator, session: Sess
     )
 
 
-def deviations(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """A column that varies only by rounding is constant, and is left unscaled."""
+def deviations(mean: np.ndarray, variance: np.ndarray, indicators: tuple[int, ...]) -> np.ndarray:
+    """What standardizing divides by. A column that varies only by rounding is constant.
+
+    Indicators keep their scale, or a rare category would lie as far out as a gross error does.
+    """
     deviation = np.sqrt(variance)
-    return np.where(deviation > 4 * np.finfo(float).eps * np.abs(mean), deviation, 1)
+    varies = deviation > 4 * np.finfo(float).eps * np.abs(mean)
+    deviation[list(indicators)] = 1
+    return np.where(varies, deviation, np.inf)
 
 
 def _gamma(kernel: Kernel, settings: Settings, data: Data) -> float | None:

@@ -1,7 +1,7 @@
 """Saving a model with all that it takes to project new rows, and loading it again."""
 
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from scalekpca.storage.model_store import read_model, write_model
 _FACTS = ("method", "n_samples", "gamma", "total_variance", "n_passes", "details")
 _VECTORS = ("eigenvalues", "eigenvalue_error", "residuals")
 _SPARSE_PARTS = ("data", "indices", "indptr")
-_LAYOUT = ("columns", "id", "label", "missing", "decimal")
+_LAYOUT = [field.name for field in fields(Layout) if field.name != "fill"]
 
 
 @dataclass(frozen=True)

@@ -91,9 +91,11 @@ def tune(
             f"{' with a label' * bool(targets)}, but its sample has {len(indices)}."
         )
     session.reach(rows := in_blocks(rows, settings))
-    sample = take(rows, indices, session, checked=True)
+    sample = rows.like(take(rows, indices, session, checked=True))
     criterion, judge = (
-        _by_labels(sample, targets) if targets else _by_denoising(sample, settings, tuning, rng)
+        _by_labels(sample.array, targets)
+        if targets
+        else _by_denoising(sample, settings, tuning, rng)
     )
     order = rng.permutation(len(sample))
     if targets:  # each fold gets its share of every class
@@ -151,7 +153,7 @@ def _name(candidate: Settings, tuning: Tuning) -> str:
 
 
 def _candidates(
-    sample: np.ndarray, settings: Settings, tuning: Tuning, session: Session
+    sample: Rows, settings: Settings, tuning: Tuning, session: Session
 ) -> Iterator[tuple[Settings, float | None]]:
     shared = {name: getattr(settings, name) for name in _SHARED}
     for kernel in tuning.kernels:
@@ -164,16 +166,16 @@ def _candidates(
             yield candidate, None
             continue
         median = candidate.model_copy(update={"gamma": "median"})
-        usual = pose(Rows.of(sample), median, np.random.default_rng(0), session).gamma or 1
+        usual = pose(sample, median, np.random.default_rng(0), session).gamma or 1
         for width in tuning.widths:
             yield candidate.model_copy(update={"gamma": usual * width}), width
 
 
 def _fold(
-    sample: np.ndarray, test: np.ndarray, settings: Settings, judge: Judge, session: Session
+    sample: Rows, test: np.ndarray, settings: Settings, judge: Judge, session: Session
 ) -> tuple[float, float]:
     train = np.setdiff1d(np.arange(len(sample)), test)
-    return judge(fit(Rows.of(sample[train]), settings, session), train, test, session)
+    return judge(fit(sample.like(sample.array[train]), settings, session), train, test, session)
 
 
 def _by_labels(sample: np.ndarray, targets: Targets) -> tuple[str, Judge]:
@@ -203,13 +205,14 @@ def _by_labels(sample: np.ndarray, targets: Targets) -> tuple[str, Judge]:
 
 
 def _by_denoising(
-    sample: np.ndarray, settings: Settings, tuning: Tuning, rng: np.random.Generator
+    rows: Rows, settings: Settings, tuning: Tuning, rng: np.random.Generator
 ) -> tuple[str, Judge]:
     """The squared error left after denoising held-out rows, over that of the noise put on them."""
-    if not isinstance(sample, np.ndarray):
+    if not isinstance(sample := rows.array, np.ndarray):
         raise InputError("Sparse rows cannot be denoised, so tuning on them needs labels.")
     variance = sample.var(axis=0)
-    units = deviations(sample.mean(axis=0), variance) if settings.standardize else np.ones(1)
+    units = deviations(sample.mean(axis=0), variance, rows.indicators)
+    units = np.where(np.isfinite(units) & settings.standardize, units, 1)
     deviation = tuning.noise * np.sqrt((variance / units**2).mean()) or 1.0
     noisy = sample + (variance > 0) * deviation * units * rng.standard_normal(sample.shape)
     given = np.mean(((noisy - sample) / units) ** 2) or 1.0

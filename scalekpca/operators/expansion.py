@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -47,6 +47,14 @@ class Finish(Protocol):
     def __call__(self, points: np.ndarray, values: np.ndarray) -> np.ndarray: ...
 
 
+@runtime_checkable
+class Watchful(Protocol):
+    """A finish that must learn of changes in constant columns, which scaling has taken out."""
+
+    def mark(self, outputs: np.ndarray, changed: np.ndarray) -> None:
+        """Alter the finished `outputs` in place. `changed` has a truth value for each cell."""
+
+
 @dataclass(frozen=True)
 class Expansion:
     """K(scaling(rows), basis) @ weights - offset."""
@@ -59,6 +67,8 @@ class Expansion:
     float32_reach: float = 0.0  # the largest squared norm for which float32 is known to suffice
     fill: np.ndarray | None = None  # what stands in for NaN in each column
     finish: Finish | None = None
+    gap_codes: np.ndarray | None = None  # numbers that count as NaN
+    skips_gaps: bool = False  # rows with NaN give NaN, and are no error
     placement: Placement | None = None  # set only for one pass, so no model holds one
 
     @property
@@ -118,17 +128,36 @@ class Expansion:
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """The same, a block at a time."""
         raw = rows.read()
-        if self.fill is not None and not is_sparse(raw):
-            raw = np.where(np.isnan(raw), self.fill, raw)
+        raw, skipped = (raw, None) if is_sparse(raw) else self._without_gaps(raw)
         require_finite(raw, rows.start)
         sparse = is_sparse(raw) if isinstance(self.kernel, Precomputed) else self.basis.is_sparse
         raw = SparseRows(raw) if sparse else raw
         alike = Rows(raw, 0, len(rows), as_dense=not sparse)
         for span in spans(len(rows), self.height):
-            points = self.scaling(alike.part(span).read())
+            points = self.scaling(block := alike.part(span).read())
             values = self.values(points) if known is None else known[span]
             require_finite_kernel(values)
-            yield span, self.finish(points, values) if self.finish else values
+            outputs = self.finish(points, values) if self.finish else values
+            if (constants := self.scaling.constants).size and isinstance(self.finish, Watchful):
+                changed = np.zeros(block.shape, bool)
+                changed[:, constants] = self.scaling.changes(block)
+                self.finish.mark(outputs, changed)
+            if skipped is not None:
+                outputs[skipped[span]] = np.nan
+            yield span, outputs
+
+    def _without_gaps(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The rows with their gaps filled, and which of them are to be skipped."""
+        if self.gap_codes is not None:
+            raw = np.where(np.isin(raw, self.gap_codes), np.nan, raw)
+        if self.fill is not None:
+            return np.where(np.isnan(raw), self.fill, raw), None
+        if not self.skips_gaps:
+            return raw, None
+        gaps = np.isnan(raw)
+        return np.where(
+            gaps, 0 if self.scaling.center is None else self.scaling.center, raw
+        ), gaps.any(axis=1)
 
     def values(self, points: np.ndarray, groups: list[Group] | None = None) -> np.ndarray:
         """The values for scaled rows, whose `groups` may be known."""

@@ -14,7 +14,7 @@ from scalekpca.storage.labels import read_label
 from scalekpca.storage.paths import zarr_store
 from scalekpca.tiling import spans
 
-FORMAT, _VERSION = "scalekpca-model", 2
+FORMAT, _VERSION = "scalekpca-model", 3
 
 
 def write_model(path: Path, facts: dict[str, Any], arrays: Mapping[str, Any]) -> None:

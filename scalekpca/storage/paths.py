@@ -20,6 +20,10 @@ def is_url(path: object) -> bool:
     return "://" in str(path) and not str(path).startswith("file://")
 
 
+def is_http(path: object) -> bool:
+    return str(path).startswith(("http://", "https://"))
+
+
 def as_path(location: Any) -> Path:
     """An absolute Path, or for a URL an object that behaves as one."""
     if not is_url(location):

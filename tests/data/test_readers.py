@@ -122,10 +122,10 @@ def test_a_pickle_is_never_loaded(read, tmp_path):
 
 
 def test_wrong_paths(read, tmp_path):
-    (tmp_path / "sales.xlsx").touch()
+    (tmp_path / "sales.pdf").touch()
     for name, message in [
-        ("sales.xlsx", "such as CSV"),
-        ("sale.xlsx", "mean 'sales"),
+        ("sales.pdf", "such as CSV"),
+        ("sale.pdf", "mean 'sales"),
         ("*.csv", "no data file"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -123,7 +123,7 @@ def test_damage_to_any_file_is_noticed(saved, damage):
     ("old", "new", "message"),
     [
         ('"gamma": 0.25', '"gamma": 0.26', "damaged"),
-        ('"version": 2', '"version": 3', "newer scalekpca"),
+        ('"version": 3', '"version": 4', "newer scalekpca"),
     ],
 )
 def test_a_changed_or_newer_label_is_refused(saved, old, new, message):

@@ -5,7 +5,8 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from itertools import islice
+from dataclasses import replace
+from itertools import chain
 from typing import IO, Any
 
 import charset_normalizer
@@ -14,14 +15,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from scalekpca.data.cells import Batch, to_numpy
 from scalekpca.data.dataset import Input
-from scalekpca.data.text.dialect import WHITESPACE, Dialect, single_spaced, sniff
+from scalekpca.data.locating import not_read
+from scalekpca.data.names import listed
+from scalekpca.data.table.cells import Batch, to_numpy
+from scalekpca.data.table.roles import UNNAMED
+from scalekpca.data.text.dialect import Dialect, sniff
+from scalekpca.data.text.splitting import WHITESPACE, is_number, single_spaced
 from scalekpca.errors import InputError
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 _HEAD_LINES, _HEAD_CHARACTERS = 400, 2**17
+_CLOSING_CHARACTERS = 4096  # at a file's end, within which lines may be remarks
+_GENES_IN_ROWS = re.compile(r"#1\.[23]\s|!(Series|Sample|series)_")  # how GCT and GEO files start
 
 
 def text_batches(
@@ -31,19 +38,49 @@ def text_batches(
     encoding = (
         "utf-8-sig" if encoding.lower().replace("_", "").replace("-", "") == "utf8" else encoding
     )
+    csv.field_size_limit(2**31 - 1)  # its default would take a long note for a stray quote
     try:
         with open_bytes() as file, io.TextIOWrapper(file, encoding) as text:
-            head = list(islice(text, (spec.skip_rows or 0) + 30))
-            head += text.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]
+            start = text.readline()
+            head = _head(chain([start], text), spec.skip_rows or 0)
         if any("\0" in line for line in head):
             raise _not_text(source)
         dialect = sniff(head, spec, usual_decimal, source)
+        notes = _on_genes(head, spec, source) if _GENES_IN_ROWS.match(start) else ()
         with open_bytes() as file, io.TextIOWrapper(file, encoding, newline="") as text:
-            yield from _batches(text, dialect, source)
+            for batch in _batches(text, dialect, source):
+                yield replace(batch, notes=notes + batch.notes)
+                notes = ()
     except UnicodeError as error:
         raise InputError(
             f"{source} is not all {encoding} text: {error}. Set input.encoding."
         ) from None
+
+
+def _head(lines: Iterator[str], skipped: int) -> list[str]:
+    """The first lines. GEO's marker lines are many, and as wide as the table, so they go blank."""
+    head, n_lines, n_characters, started = [], -skipped, 0, False
+    for line in lines:
+        started = started or not (line.startswith("!") or line.isspace())
+        head.append(line if started and not line.startswith("!series_") else "\n")
+        n_lines, n_characters = n_lines + started, n_characters + len(line) * (n_lines >= 30)
+        if n_lines > 30 + _HEAD_LINES or n_characters > _HEAD_CHARACTERS:
+            break
+    return head
+
+
+def _on_genes(head: list[str], spec: Input, source: str) -> tuple[str, ...]:
+    if head[0].startswith("#1.3") and set("".join(head[1:2]).split()[2:]) - {"0"}:
+        line = (
+            f"cmapPy.pandasGEXpress.parse.parse({source!r}).data_df.T.to_parquet('table.parquet')"
+        )
+        raise not_read(source, "a GCT 1.3 file with annotations", f"in Python: {line}")
+    if "transpose" in spec.model_fields_set or spec.transpose:
+        return ()
+    return (
+        f"{source} has a gene in each row, so the genes were scored. To score the samples, set "
+        "input.transpose to true.",
+    )
 
 
 def _encoding(open_bytes: Opener, source: str) -> str:
@@ -71,10 +108,11 @@ def _batches(text: IO[str], dialect: Dialect, source: str) -> Iterator[Batch]:
     for _ in range(dialect.skip_lines):
         text.readline()
     line, row = dialect.skip_lines + 1, 1
-    while block := _whole_rows(text, max(2**21, 4096 * len(dialect.names))):
+    index = dialect.names[:1] if UNNAMED.match(dialect.names[0]) else []
+    for block, is_last in _blocks(text, max(2**21, 4096 * len(dialect.names))):
         if dialect.delimiter == WHITESPACE:
             block = "\n".join(map(single_spaced, io.StringIO(block, newline=None))) + "\n"
-        cells, lines, line = _parse(block, dialect, line, source)
+        cells, lines, others, line = _parse(block, dialect, line, source)
         blank = _blank_rows(cells)
         # Spreadsheets write an empty row as bare delimiters, but so does pandas a row of NaN.
         bare = rf"(?m)^{re.escape(dialect.delimiter)}+\r?$"
@@ -82,10 +120,62 @@ def _batches(text: IO[str], dialect: Dialect, source: str) -> Iterator[Batch]:
         blank |= to_numpy(pc.match_substring_regex(cells[0], r"^#(\s|$)"))  # comments
         if blank.any():
             cells, lines = cells.filter(pa.array(~blank)), lines[~blank]
-        if len(cells):
-            named = cells.rename_columns(dialect.names)
-            yield Batch(named, source, row, lines, dialect.decimal, dialect.has_names, n_bare)
-        row += len(cells)
+        length = len(cells) - (_closing_remarks(cells) if is_last else 0)
+        remarks = dict(zip(lines[length:].tolist(), cells[0][length:].to_pylist(), strict=True))
+        end = int(lines[length - 1]) if length and is_last else line
+        remarks |= _other_remarks(others, end, dialect, source)
+        if length:
+            said = [f"{n} ({remarks[n]!r:.40})" for n in sorted(remarks) if remarks[n][:1] != "!"]
+            note = f"Lines below the table in {source} were skipped: {listed(said, 3)}."
+            yield Batch(
+                cells[:length].rename_columns(dialect.names),
+                source,
+                row,
+                lines[:length],
+                dialect.decimal,
+                dialect.has_names,
+                n_bare,
+                index=tuple(index),
+                notes=(note,) if said else (),
+            )
+        row += length
+
+
+def _blocks(text: IO[str], size: int) -> Iterator[tuple[str, bool]]:
+    """Each with whether it is the last. That is never so short that it holds only remarks."""
+    block = _whole_rows(text, size)
+    while block:
+        following = _whole_rows(text, size)
+        if len(following) < _CLOSING_CHARACTERS:
+            block, following = block + following, ""
+        yield block, not following
+        block = following
+
+
+def _closing_remarks(cells: pa.RecordBatch) -> int:
+    """How many last rows are notes that a spreadsheet padded, such as "Source: the census"."""
+    for count in range(len(cells) - 1 if cells.num_columns > 2 else 0):
+        first, *others = (
+            column[len(cells) - 1 - count].as_py().strip() for column in cells.columns
+        )
+        is_remark = re.search(r"^[!*]|:|\w+ \w+ \w+", first) and not first[0].isdigit()
+        if any(others) or not is_remark:
+            return count
+    return 0
+
+
+def _other_remarks(
+    others: dict[int, Any], end: int, dialect: Dialect, source: str
+) -> dict[int, str]:
+    """Lines of another width may follow the table's `end`, unless they hold a row's numbers."""
+    for line, row in others.items():
+        if line < end or any(is_number(cell.strip()) for cell in row.text.split(dialect.delimiter)):
+            raise InputError(
+                f"{source}, line {line} has {row.actual_columns} cells where other rows have "
+                f"{len(dialect.names)}: {row.text!r:.80}. Correct or remove the line. If it is not "
+                "one of the table's, check input.delimiter and input.skip_rows."
+            )
+    return {line: row.text for line, row in others.items()}
 
 
 def _whole_rows(text: IO[str], size: int) -> str:
@@ -100,8 +190,8 @@ def _whole_rows(text: IO[str], size: int) -> str:
 
 def _parse(
     block: str, dialect: Dialect, first_line: int, source: str
-) -> tuple[pa.RecordBatch, np.ndarray, int]:
-    """The block's cells, the line of each row, and the line after the block."""
+) -> tuple[pa.RecordBatch, np.ndarray, dict[int, Any], int]:
+    """The block's cells, each row's line, the rows of another width by line, and the next line."""
     names, odd_rows = [str(index) for index in range(len(dialect.names))], []
 
     def note(row: Any) -> str:
@@ -121,17 +211,15 @@ def _parse(
     )
     if len(table) + len(odd_rows) < block.count("\n"):
         _require_sound_quotes(block, dialect, first_line, source)
-    for row in odd_rows:
-        if (rest := row.text.strip(dialect.delimiter + " \t\x1a")) and not rest.startswith("#"):
-            raise InputError(
-                f"{source}, line {first_line + row.number - 1} has {row.actual_columns} cells "
-                f"where other rows have {len(names)}: {row.text!r:.80}. Correct or remove the "
-                "line, or set input.delimiter or input.skip_rows."
-            )
+    others = {
+        first_line + row.number - 1: row
+        for row in odd_rows
+        if (rest := row.text.strip(dialect.delimiter + " \t\x1a")) and not rest.startswith("#")
+    }
     n_rows = len(table) + len(odd_rows)
     lines = first_line + np.delete(np.arange(n_rows), [row.number - 1 for row in odd_rows])
     cells = pa.record_batch([column.combine_chunks() for column in table.columns], names)
-    return cells, lines, first_line + n_rows
+    return cells, lines, others, first_line + n_rows
 
 
 def _require_sound_quotes(block: str, dialect: Dialect, first_line: int, source: str) -> None:

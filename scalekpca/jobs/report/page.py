@@ -6,7 +6,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from scalekpca.data.columns import listed
+from scalekpca.data.names import listed
 from scalekpca.jobs.report.pieces import figure, image, note, scatter_plots, table
 from scalekpca.jobs.report.uses import PARTS
 from scalekpca.jobs.watching import Watcher
@@ -86,7 +86,7 @@ def _tuning(tuned: dict[str, Any]) -> str:
 
 
 def _facts(summary: dict[str, Any]) -> dict[str, str]:
-    model = summary["job"]["model"]
+    model, source = summary["job"]["model"], summary["source"]
     if summary.get("eigen_solver") == "low_rank":
         method = "exact, with no sweep: landmarks provably met tol"
     elif summary["method"] == "exact":
@@ -101,6 +101,7 @@ def _facts(summary: dict[str, Any]) -> dict[str, str]:
     )
     kernel = ", ".join([kernel.get("name", "constructed, as in the job below"), *settings])
     facts = {
+        "Read": " in ".join(filter(None, [source["key"], listed(source["files"])])),
         "Input": f"{summary['n_samples']:,} rows, {summary['n_features']:,} features",
         "Columns": listed(summary["columns"] or [], 100),
         "Left out": listed([f"{n} ({why})" for n, why in summary["columns_left_out"].items()], 100),
