@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from scalekpca.tensors import is_tensor
 from scalekpca.tiling import spans
 
 
 def column_sums(tall: np.ndarray) -> np.ndarray:
-    """As a product, which is many times faster than `sum`."""
-    return np.ones(len(tall), tall.dtype) @ tall
+    """As a product, which NumPy does many times faster than `sum`."""
+    return tall.sum(axis=0) if is_tensor(tall) else np.ones(len(tall), tall.dtype) @ tall
 
 
 def remove_means(tall: np.ndarray) -> np.ndarray:

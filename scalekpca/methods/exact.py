@@ -16,12 +16,14 @@ from scalekpca.methods.signs import leading_entries
 from scalekpca.methods.sketch import Sketch, scout, sketch
 from scalekpca.methods.solving import KernelMatrix, Operator, Operators, solve
 from scalekpca.methods.warm_start import continued, random_start, warm_start
+from scalekpca.operators.device_sweep import CenteredKernelOnDevice
 from scalekpca.operators.expansion import Expansion
 from scalekpca.runtime.exact_plan import ExactPlan
 from scalekpca.runtime.planner import Planner
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.base import Eigenpairs, Goal, Start
 from scalekpca.solvers.krylov import refined
+from scalekpca.tensors import fetched, moved
 
 _CLEAR = 30  # times the rounding, for a component that was not asked for by number
 _LOW_RANK = {"eigen_solver": "low_rank", "kernel_storage": "none", "precision": "float64"}
@@ -129,9 +131,16 @@ def _start(
     start = warm or random_start(plan, rng)
     if found is not None:
         return continued(start, found)
-    if plan.narrow and not warm:
+    if warm or not plan.narrow:
+        return start
+    if not isinstance(operator, CenteredKernelOnDevice):
         return refined(operator, start, goal, plan.capacity, plan.narrow)
-    return start
+    # Beside a card's sweep, fetching and orthogonalizing the vectors would take most of the time.
+    # Their products are left behind, so that the solver accepts only those of a checked sweep.
+    with operator.device.using() as card:
+        there = Start(moved(start.vectors, to=card))
+        there = refined(operator.times_tensor, there, goal, plan.capacity, plan.narrow)
+        return Start(fetched(there.vectors), sweeps=there.sweeps)
 
 
 def _model(

@@ -9,8 +9,9 @@ import numpy as np
 from scalekpca.data.dataset import Layout
 from scalekpca.data.rows import Rows
 from scalekpca.errors import ConvergenceError, InputError, LimitError
-from scalekpca.kernels import Linear, Precomputed
+from scalekpca.kernels import RBF, Linear, Precomputed
 from scalekpca.kernels.custom import own_names
+from scalekpca.kernels.fused import MOST_FEATURES
 from scalekpca.methods.choice import choose_method
 from scalekpca.methods.covariance import explain_covariance, fit_covariance, serves
 from scalekpca.methods.exact import fit_exact
@@ -115,7 +116,8 @@ def planner_for(rows: Rows, settings: Settings, session: Session) -> Planner:
     given = kernel == Precomputed()
     rows = stand_in(rows, settings, session) if given else rows
     solver, resources = settings.eigen_solver, session.resources()
-    traits = given, factors_pay(kernel, rows), bool(settings.max_iter)
+    fusable = isinstance(kernel, RBF) and rows.n_features <= MOST_FEATURES
+    traits = given, factors_pay(kernel, rows), bool(settings.max_iter), fusable
     return Planner(rows, count, solver, kernel.positive, session, resources, *traits)
 
 

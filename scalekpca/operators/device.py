@@ -18,7 +18,7 @@ from scalekpca.kernels import Kernel, Precomputed
 from scalekpca.kernels.custom import own_names
 from scalekpca.operators.tiles import Tile, TileSource, multiply
 from scalekpca.runtime.device import Device
-from scalekpca.tensors import cast, empty, moved
+from scalekpca.tensors import cast, empty, fetched, moved
 
 _CHECKED_ROWS = 32  # of a panel, spread evenly so that they meet its every tile
 _FLOAT32_SLACK = 8  # times the processor's own rounding. TF32 is thousands of times as coarse.
@@ -49,7 +49,7 @@ class Panel:
         self.sample = rows.scaling(self._raw[self.checked])
 
     def points(self, card: Any) -> Any:
-        """The scaled rows on the device, which the caller must have its turn on."""
+        """The scaled rows on the device that holds `card`."""
         if self._points is None:
             exact = np.float32 if np.can_cast(self._raw.dtype, np.float32) else np.float64
             self._points = self._scaling(moved(cast(self._raw, exact), to=card))
@@ -97,6 +97,13 @@ class Rectangle:
         extended = _with_check_column(vectors, self._panels[1], self.dtype)
         return self._products([extended], self.dtype)[0][:, :-1]
 
+    def times_tensors(self, given: list[Any], dtype: str) -> list[Any]:
+        """As `times`, but unchecked, from tensors to tensors, and within `Device.run`."""
+        rows, columns = (panel.points(given[0]) for panel in self._panels)
+        blocks = [cast(block, dtype) for block in given]
+        products = None if self.hold else self._fused(rows, columns, blocks)
+        return products or self._tiled(rows, columns, blocks, dtype)
+
     @cached_property
     def _panels(self) -> tuple[Panel, Panel]:
         def panel(side: Rows | Panel) -> Panel:
@@ -106,13 +113,11 @@ class Rectangle:
         return down, down if self.columns is None else panel(self.columns)
 
     def _products(self, given: list[np.ndarray], dtype: str) -> list[np.ndarray]:
-        down, across = self._panels
-        with self.device.turn() as card:
-            rows, columns = down.points(card), across.points(card)
-            blocks = [cast(moved(block, to=card), dtype) for block in given]
-            products = None if self.hold else self._fused(rows, columns, blocks)
-            products = products or self._tiled(rows, columns, blocks, dtype)
-            return [product.cpu().numpy() for product in products]
+        def work(card: Any) -> list[np.ndarray]:
+            blocks = [moved(block, to=card) for block in given]
+            return list(map(fetched, self.times_tensors(blocks, dtype)))
+
+        return self.device.run(work)
 
     def _fused(self, rows: Any, columns: Any, blocks: list[Any]) -> list[Any] | None:
         products = []

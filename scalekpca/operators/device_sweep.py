@@ -1,15 +1,18 @@
 """The sweep, with each pair of panels multiplied on a device."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from scalekpca.centering import column_sums, remove_means
 from scalekpca.data.rows import Rows
 from scalekpca.operators.device import Panel, Rectangle
-from scalekpca.operators.sweep import CenteredKernel
+from scalekpca.operators.sweep import CenteredKernel, require_finite_kernel
 from scalekpca.operators.tiles import TileSource
 from scalekpca.runtime.device import Device
 from scalekpca.runtime.executor import Executor
+from scalekpca.tensors import fetched, library
 
 
 class CenteredKernelOnDevice(CenteredKernel):
@@ -28,6 +31,7 @@ class CenteredKernelOnDevice(CenteredKernel):
         device: Device,
     ) -> None:
         super().__init__(rows, source, panel, False, executor)
+        self.device = device
         if not (executor.in_process and device.keeps(len(rows), rows.n_features)):
             self._origins = [((source, device), *sides) for _, *sides in self._origins]
             return
@@ -38,6 +42,27 @@ class CenteredKernelOnDevice(CenteredKernel):
             (Rectangle(source.kernel, source.dtype, device, *pair, hold), None, None)
             for pair in pairs
         ]
+
+    def times_tensor(self, vectors: Any) -> Any:
+        """Kc @ vectors, for rows that stay on the card, and centred vectors that are there too.
+
+        It is not checked, so it may only lead to a start.
+        """
+        self.n_sweeps += 1
+
+        def work(card: Any) -> Any:
+            product = library(vectors).zeros_like(vectors)
+            for (rectangle, *_), pair in zip(self._origins, self._pairs, strict=True):
+                spans = [self._panels[panel] for panel in dict.fromkeys(pair)]
+                blocks = [vectors[span] for span in spans[::-1]]
+                parts = rectangle.times_tensors(blocks, self._dtype)
+                for span, part in zip(spans, parts, strict=True):
+                    product[span] += part
+            return product
+
+        product = self.device.run(work)
+        require_finite_kernel(fetched(column_sums(product)))
+        return remove_means(product)
 
     def to_dense(self) -> np.ndarray:
         """As a product, so that it is checked as any other."""
@@ -53,8 +78,7 @@ class CenteredKernelOnDevice(CenteredKernel):
 
 def _sent(rows: Rows, device: Device) -> Panel:
     panel = Panel(rows)
-    with device.turn() as card:
-        panel.points(card)
+    device.run(panel.points)
     return panel
 
 

@@ -6,30 +6,35 @@ import sys
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from scalekpca.errors import DeviceError, InputError
 from scalekpca.runtime.executor import Executor, on_a_worker
 from scalekpca.runtime.memory import format_size
+
+Result = TypeVar("Result")
 
 TORCH_CPU = "torch:cpu"
 _TORCH_CPU_MEMORY = 256_000_000  # what the processor is taken to have, where it acts as a card
 _ANY_CARD_MEMORY = 2_000_000_000  # assumed of a card that cannot be asked yet
 
 # How a card's free memory is divided. The rest is for what PyTorch's allocator holds on to.
-_TILE_SHARE, _PANEL_SHARE, _KEPT_SHARE = 0.1, 0.2, 0.5
+_TILE_SHARE, _PANEL_SHARE, _BASIS_SHARE, _KEPT_SHARE = 0.1, 0.15, 0.2, 0.45
+_BASIS_COPIES = 3  # the vectors, their products, and the blocks that are being worked on
 _ENTRY_BYTES = 64  # a float64 tile and its temporaries, when all distances come from differences
 _CELL_BYTES = 64  # two panels in float64, their operands and temporaries, and the thin matrices
 _LARGEST_TILE = 8192  # enough that launching a step takes far less time than the step
 _LARGEST_PANEL = 2**18  # rows. A pair of them takes a fraction of a second.
 
-_TURN = threading.Lock()  # one task at a time, which bounds the card's memory
+# One task at a time bounds the card's memory, and cuBLAS takes 32 MB of it for each thread.
+_DRIVER = ThreadPoolExecutor(1, "scalekpca-device")
 _CHOOSING = threading.Lock()
 
 
@@ -55,15 +60,30 @@ class Device:
         """The most rows that go to the card at once, with this many numbers for each."""
         return max(128, min(_LARGEST_PANEL, int(_PANEL_SHARE * self.memory / _CELL_BYTES / width)))
 
-    def keeps(self, n_rows: int, n_features: int, tile_bytes: int = 0) -> bool:
-        """Whether these rows, and that much of tiles, can stay on the card between tasks."""
-        return 8 * n_rows * n_features + tile_bytes <= _KEPT_SHARE * self.memory
+    def keeps(self, n_rows: int, n_features: int, more_bytes: int = 0) -> bool:
+        """Whether these rows, and that much more, can stay on the card between tasks."""
+        return 8 * n_rows * n_features + more_bytes <= _KEPT_SHARE * self.memory
+
+    def leaves_room_for(self, n_rows: int, n_features: int, n_vectors: int) -> bool:
+        """Whether the rows stay, and a basis of this many vectors fits too, with its products."""
+        fits = _BASIS_COPIES * 8 * n_rows * n_vectors <= _BASIS_SHARE * self.memory
+        return fits and self.keeps(n_rows, n_features)
+
+    def run(self, work: Callable[[Any], Result]) -> Result:
+        """Call `work` with an empty tensor on this process's card, once the card is free."""
+        place = _place(self.name)
+
+        def on_the_card() -> Result:
+            with self.using(place) as card:
+                return work(card)
+
+        return _DRIVER.submit(on_the_card).result()
 
     @contextmanager
-    def turn(self) -> Iterator[Any]:
-        """Wait until this process's card is free. Gives an empty tensor on it."""
-        torch, place = _torch(self.name), _place(self.name)
-        with _TURN, torch.cuda.device(place.index if place.type == "cuda" else -1):
+    def using(self, place: Any = None) -> Iterator[Any]:
+        """Makes the card PyTorch's current one, and gives an empty tensor on it."""
+        torch, place = _torch(self.name), place or _place(self.name)
+        with torch.cuda.device(place.index if place.type == "cuda" else -1):
             try:
                 yield torch.empty(0, device=place)
             except torch.OutOfMemoryError:

@@ -18,7 +18,8 @@ _PAIR_BYTES = 300  # to list one pair of panels
 # Seconds a byte, for one core, to store a tile and to get it back.
 _MEMORY_SPEED, _CACHED_FILE_SPEED, _DISK_SPEED = (0.25e-9, 0.05e-9), (1e-9, 0.3e-9), (2e-9, 2e-9)
 _HELD_ENTRY_SECONDS = 4e-12  # for a card to read a held float32 entry for its two products
-_SOLVER_SECONDS = 2e-8  # for each number of a sweep's vectors. Beside a card's sweep, it counts.
+_FUSED_ENTRY_SECONDS = 1.3e-12  # for it to make an entry and its mirror image, and multiply them
+_SOLVER_SECONDS = 5e-8  # for each number of a sweep's vectors. Beside a card's sweep, it counts.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class ExactPlan:
     holds_coordinates: bool  # whether it keeps them for every row, or computes them for each use
     narrow: int  # vectors in a sweep of Lanczos, which stands in for the warm start; 0 for none
     device: Device | None = None  # that makes and holds the tiles, in place of the processor
+    fused: bool = False  # whether it makes each tile within the product
 
     @property
     def itemsize(self) -> int:
@@ -172,9 +174,10 @@ class ExactPlan:
 
     def _seconds_on(self, device: Device, resources: Resources) -> float:
         sweeps, entry = self.expected_sweeps, card_entry_seconds(self.n_features, 2 * self.block)
+        entry = _FUSED_ENTRY_SECONDS if self.fused else entry
         entry += (sweeps - 1) * (_HELD_ENTRY_SECONDS if self.storage == "memory" else entry)
         on_cards = self.n_rows**2 / 2 * entry * self.itemsize / 4 / device.n_cards
-        solver = sweeps * self.n_rows * self.block * _SOLVER_SECONDS
+        solver = (1 if self._by_lanczos else sweeps) * self.n_rows * self.block * _SOLVER_SECONDS
         dense = 1.5e-10 * self.n_rows**3 / resources.n_threads if self.solver == "dense" else 0
         return on_cards + solver + dense + self._warm_seconds
 

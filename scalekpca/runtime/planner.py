@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from scalekpca.data.rows import Rows
 from scalekpca.errors import LimitError
-from scalekpca.kernels.fused import MOST_FEATURES
 from scalekpca.runtime.device import Device
 from scalekpca.runtime.exact_plan import ExactPlan, Precision, Storage, setup_bytes
 from scalekpca.runtime.memory import format_size
@@ -46,6 +45,7 @@ class Planner:
     given: bool = False  # the kernel is precomputed
     factored: bool = False  # it can be applied through its features
     counted: bool = False  # the user has set the most sweeps
+    fusable: bool = False  # a card can multiply by the kernel without storing its tiles
 
     def holding(self, size: int) -> "Planner":
         """The planner once this many more bytes are taken."""
@@ -129,8 +129,8 @@ class Planner:
         local = not (self.resources.worker_limit or self.session.work_dir.named)
         if self.solver == "randomized" or self.counted or not local:
             return 0
-        if self.resources.device:  # where a full block costs no more, with its two spare columns
-            return block_width(self.count) - 1
+        if self.resources.device:  # where a full block costs no more
+            return block_width(self.count)
         width = 8 if self.count < 20 else 16 if self.count < 200 else 32
         return width if width < block_width(self.count) else 0
 
@@ -162,11 +162,12 @@ class Planner:
             block = max(block, _FREE_BLOCK)
 
         device = None if storage == "none" else self.resources.device
-        by_lanczos = solver == "block" and (storage == "memory" or device)
 
         for blocks, spare, holds in _LEVELS:
             width = min(n, block + int(spare * (block + 8))) + count * (solver == "arpack")
             usual = max(blocks * block, 16 * blocks if spare == 1 else 0)
+            capacity = min(n, max(3 * width, min(usual, most_vectors)))
+            room = device.leaves_room_for(n, d, capacity) if device else storage == "memory"
             cuts = (
                 _cuts_for_device(n, d + width, device)
                 if device
@@ -184,11 +185,12 @@ class Planner:
                     panel=panel,
                     block=block,
                     width=width,
-                    capacity=min(n, max(3 * width, min(usual, most_vectors))),
+                    capacity=capacity,
                     landmarks=landmarks,
                     holds_coordinates=holds,
-                    narrow=self._narrow if by_lanczos else 0,
+                    narrow=self._narrow if solver == "block" and room else 0,
                     device=device,
+                    fused=self.fusable and (precision, storage) == ("float32", "recompute"),
                 )
 
     def _cuts(self, precision: Precision, storage: Storage, block: int) -> list[tuple[int, int]]:
@@ -210,8 +212,8 @@ class Planner:
             return ["recompute"]
         if chosen != "auto":
             return [chosen]
-        if session.device:  # which makes a tile of narrow rows about as soon as it reads one
-            holds = session.executor.in_process and self.rows.n_features > MOST_FEATURES
+        if session.device:
+            holds = session.executor.in_process
             return ["recompute", "memory"] if holds else ["recompute"]
         shared_disk = session.executor.on_this_machine
         if not shared_disk and session.work_dir.named:

@@ -5,6 +5,7 @@ import numpy as np
 from scalekpca.errors import ConvergenceError
 from scalekpca.points import squared_norms
 from scalekpca.solvers.base import Eigenpairs, Goal, Product, Start
+from scalekpca.tensors import empty, fetched, moved
 from scalekpca.tiling import round_up, spans
 
 _MAX_SWEEPS = 1000
@@ -22,7 +23,7 @@ def block_width(count: int) -> int:
 def solve_block(product: Product, start: Start, goal: Goal, capacity: int) -> Eigenpairs:
     """Iterate from `start` with a basis of at most `capacity` vectors: three blocks or more."""
     size, tracked = start.vectors.shape
-    basis = Basis(size, min(capacity, size))
+    basis = Basis(start.vectors, min(capacity, size))
     directions, previous = start.vectors, np.empty((0, 0))
     first = start.sweeps or 1
     for sweep in range(first, max(first, goal.max_iter or _MAX_SWEEPS) + 1):
@@ -81,26 +82,29 @@ def find_unsettled(values: np.ndarray, norms: np.ndarray, goal: Goal, covers: bo
 
 
 class Basis:
-    """Orthonormal vectors V, their products A V, and the projection V' A V."""
+    """Orthonormal vectors V, their products A V, and the projection V' A V.
 
-    def __init__(self, size: int, capacity: int) -> None:
+    V and A V lie where `like` does, which may be on a device. Small matrices are always NumPy's.
+    """
+
+    def __init__(self, like: np.ndarray, capacity: int) -> None:
         self.capacity, self.used = capacity, 0
-        self._vectors = np.empty((size, capacity), order="F")
-        self._products = np.empty((size, capacity), order="F")
+        self._vectors = empty((capacity, len(like)), np.float64, like).T
+        self._products = empty((capacity, len(like)), np.float64, like).T
         self._projection = np.empty((capacity, capacity))
 
     def extend(self, directions: np.ndarray, product: Product) -> bool:
         """Add what is new in `directions`, at the cost of one product. False if nothing is."""
         block = _orthonormalize(directions, self._vectors[:, : self.used])
         block = block[:, : self.capacity - self.used]
-        return bool(block.size) and self.append(block, product(block))
+        return bool(block.shape[1]) and self.append(block, product(block))
 
     def append(self, block: np.ndarray, products: np.ndarray) -> bool:
         new = slice(self.used, self.used + block.shape[1])
         self._vectors[:, new], self._products[:, new] = block, products
         self.used = new.stop
         known = self._vectors[:, : new.stop]
-        self._projection[new, : new.stop] = self._products[:, new].T @ known
+        self._projection[new, : new.stop] = fetched(self._products[:, new].T @ known)
         self._projection[: new.start, new] = self._projection[new, : new.start].T
         return True
 
@@ -117,10 +121,10 @@ class Basis:
         return self._vectors[:, : self.used].T @ vectors
 
     def combine(self, coefficients: np.ndarray) -> np.ndarray:
-        return self._vectors[:, : self.used] @ coefficients
+        return self._vectors[:, : self.used] @ moved(coefficients, to=self._vectors)
 
     def multiplied(self, coefficients: np.ndarray) -> np.ndarray:
-        return self._products[:, : self.used] @ coefficients
+        return self._products[:, : self.used] @ moved(coefficients, to=self._products)
 
     def residuals(self, values: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         residuals = self.multiplied(coefficients)
@@ -138,7 +142,7 @@ class Basis:
         count, size = kept.shape[1], len(self._vectors)
         for span in spans(size, max(4096, size // 16)):
             for matrix in (self._vectors, self._products):
-                matrix[span, :count] = matrix[span, : self.used] @ kept
+                matrix[span, :count] = matrix[span, : self.used] @ moved(kept, to=matrix)
         projection = self._projection[: self.used, : self.used]
         self._projection[:count, :count] = kept.T @ projection @ kept
         self.used = count
@@ -147,13 +151,13 @@ class Basis:
 
 def _orthonormalize(block: np.ndarray, against: np.ndarray) -> np.ndarray:
     """An orthonormal basis for the part of `block` outside the span of `against`."""
-    lengths = np.sqrt(squared_norms(block.T))
-    block = block / np.where(lengths > 0, lengths, 1)
+    lengths = np.sqrt(fetched(squared_norms(block.T)))
+    block = block / moved(np.where(lengths > 0, lengths, 1), to=block)
     # The first round drops what is dependent; the second restores the digits that cost.
     for smallest in (1e-22, 0.1):
-        if against.size:
+        if against.shape[1]:
             block -= against @ (against.T @ block)
-        squares, axes = np.linalg.eigh(block.T @ block)
+        squares, axes = np.linalg.eigh(fetched(block.T @ block))
         keep = squares > max(smallest, 1e-14 * squares.max(initial=0))
-        block = block @ (axes[:, keep] / np.sqrt(squares[keep]))
+        block = block @ moved(axes[:, keep] / np.sqrt(squares[keep]), to=block)
     return block

@@ -10,6 +10,7 @@ import numpy as np
 
 from scalekpca.solvers.base import Goal, Product, Start
 from scalekpca.solvers.block import Basis, find_unsettled
+from scalekpca.tensors import fetched, triangular_factor
 
 _MAX_SWEEPS = 300
 _TIED = 30  # residuals, within which eigenvalues may hide one another
@@ -17,9 +18,9 @@ _TIED = 30  # residuals, within which eigenvalues may hide one another
 
 def refined(product: Product, start: Start, goal: Goal, capacity: int, width: int) -> Start:
     """A random start turned into eigenvectors, or left as it is if they could be the wrong ones."""
-    size, tracked = start.vectors.shape
+    tracked = start.vectors.shape[1]
     goal = replace(goal, tol=min(goal.tol, 1e-4))  # or many eigenvalues would count as tied
-    basis, directions = Basis(size, capacity), start.vectors[:, :width]
+    basis, directions = Basis(start.vectors, capacity), start.vectors[:, :width]
     due = min(2 * goal.count + 4 * width, capacity - width)
     for sweep in range(1, _MAX_SWEEPS):
         first = basis.used
@@ -32,7 +33,7 @@ def refined(product: Product, start: Start, goal: Goal, capacity: int, width: in
         values, coefficients = basis.ritz()
         values, leading = values[:tracked], coefficients[:, :tracked]
         # All residuals lie in what is left over of the newest products.
-        norms = np.linalg.norm(np.linalg.qr(directions, mode="r") @ leading[first:], axis=0)
+        norms = np.linalg.norm(fetched(triangular_factor(directions)) @ leading[first:], axis=0)
         if not (missing := int(find_unsettled(values, norms, goal, covers=False).sum())):
             if _crowded(values[: goal.count], np.maximum(norms, goal.noise), 3 * width // 4):
                 break

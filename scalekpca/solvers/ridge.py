@@ -20,7 +20,7 @@ def solve_ridge(
     capacity: int,
 ) -> np.ndarray:
     """The best solution within a growing basis, as block conjugate gradients would find it."""
-    basis, residuals = Basis(len(targets), capacity), targets
+    basis, residuals = Basis(targets, capacity), targets
     allowed = tol * np.linalg.norm(targets, axis=0)
     for _ in range(_MAX_SWEEPS):
         basis.extend(precondition(residuals), product)

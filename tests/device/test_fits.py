@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scalekpca import Compute, KernelFisher, KernelKMeans, KernelMonitor, KernelPCA, load
 from scalekpca.errors import LimitError, ScaleKPCAWarning
 from scalekpca.kernels import RBF as Gaussian
+from scalekpca.operators.device_sweep import CenteredKernelOnDevice
 from tests.hard_cases import CASES, TWO_CLUSTERS, check_exact, check_nystrom, two_small_clusters
 from tests.reference import Reference, blobs
 
@@ -27,7 +28,8 @@ def reference():
 @pytest.fixture
 def warm_start(monkeypatch):
     """Beside a card's sweeps, it pays only for far more rows than a test can have."""
-    monkeypatch.setattr("scalekpca.runtime.exact_plan.ExactPlan._warm_seconds", 0.0)
+    seconds = property(lambda plan: -1.0 * plan.landmarks)
+    monkeypatch.setattr("scalekpca.runtime.exact_plan.ExactPlan._warm_seconds", seconds)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -95,7 +97,7 @@ def test_rows_beyond_the_cards_memory_are_streamed(device, card_memory, torch, t
     model = KernelPCA(2, kernel="poly", gamma=1, tol=1e-2, compute=Compute(device=device))
     model.set_params(eigen_solver="randomized")
     if device == "cuda":
-        model.fit(X)  # so that cuBLAS has its own workspace
+        model.fit(X)  # so that cuBLAS has its workspaces
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
     rows[:600, :50] += 0.2
@@ -123,6 +125,22 @@ def test_held_tiles_are_made_once_and_refused_if_too_many(device, card_memory, m
     card_memory(10**7)
     with pytest.raises(LimitError, match=r"too much to hold on .* kernel_storage to 'auto'"):
         KernelPCA(6, compute=compute, **RBF).fit(X)
+
+
+def test_a_start_made_on_the_card_is_accepted_only_after_a_checked_sweep(device, monkeypatch):
+    times = CenteredKernelOnDevice.times_tensor
+
+    def skewed(operator, vectors):
+        return 1.01 * times(operator, vectors) + 0.01 * vectors
+
+    monkeypatch.setattr(CenteredKernelOnDevice, "times_tensor", skewed)
+    model = KernelPCA(6, compute=Compute(device=device), **RBF).fit(X)
+    reference().assert_solved_by(model, 1e-4)
+
+
+def test_only_that_sweep_brings_vectors_back(device, products):
+    model = KernelPCA(6, compute=Compute(device=device, precision="float64"), **RBF).fit(X)
+    assert model.n_passes_ > 3 and len(products) == 1
 
 
 def test_landmarks_that_meet_tol_need_no_sweep(device, warm_start, products):

@@ -69,6 +69,13 @@ def test_both_sides_of_each_limit_of_the_fused_product(device, d, width, product
     assert set(products) == {"float32"}
 
 
+def test_vectors_of_any_size_keep_their_digits(device):
+    A, V = blobs(300), blobs(300, 4, 2) * [1e-20, 1, 1e20, 0]
+    (found,) = Rectangle(RBF(0.3), "float32", Device(device), Rows.of(A)).times(V)
+    for column, expected in zip(found.T, (rbf(A, A) @ V).T, strict=True):
+        assert_near(column, expected, "float32")
+
+
 @pytest.mark.parametrize("kind", ["?", "u1", "u2", "i8", "u8", "f2", ">f4", ">f8", "longdouble"])
 def test_rows_of_any_type_and_layout(device, kind):
     A, V = abs(3 * blobs(40)).round().astype(kind)[::-1].T.copy().T[::-1], blobs(40, 2)
