@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from scalekpca.runtime.compute import Compute
     from scalekpca.storage.kernel_store import open_kernel
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "Compute",
     "KernelFisher",

@@ -12,7 +12,7 @@ RBF = {"kernel": "rbf", "gamma": 1.5}
 
 @pytest.fixture(autouse=True)
 def as_if_too_many_rows_to_hold(monkeypatch):
-    monkeypatch.setattr("scalekpca.runtime.planner._storages", lambda _: ["recompute"])
+    monkeypatch.setattr("scalekpca.runtime.planner.Planner._storages", lambda _: ["recompute"])
 
 
 @pytest.mark.parametrize(
