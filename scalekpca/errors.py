@@ -1,8 +1,9 @@
 """Everything scalekpca raises or warns about on purpose."""
 
-import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+from scalekpca.redacting import redacted
 
 
 class ScaleKPCAError(Exception):
@@ -45,12 +46,6 @@ class DeviceError(ScaleKPCAError, RuntimeError):
 
 class ScaleKPCAWarning(UserWarning):
     """The result is right, but probably not what was wanted."""
-
-
-def redacted(text: str) -> str:
-    """The text without the user, password and query of any URL in it."""
-    text = re.sub(r"""(?<=://)[^\s"'@/:]*(:[^\s"']*)?@""", "***@", text)
-    return re.sub(r"""(://[^\s"'?]*)\?[^\s"'=]*=[^\s"'\\]*""", r"\1?***", text)
 
 
 def suggestion(wrong: object, valid: Iterable[str]) -> str:

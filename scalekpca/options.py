@@ -6,7 +6,8 @@ from typing import Any, Self, get_args
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from scalekpca.errors import SettingError, redacted, suggestion
+from scalekpca.errors import SettingError, suggestion
+from scalekpca.redacting import keep_secret, redacted
 
 
 class Options(BaseModel):
@@ -41,7 +42,7 @@ class Options(BaseModel):
             return SettingError(path, f"is not a setting.{hint or names}")
         if error["type"] == "missing":
             return SettingError(path, f"is missing. It must be {field.description}.")
-        given = error["input"]
+        keep_secret(given := error["input"])
         if isinstance(given, dict):  # a cluster's arguments may hold secrets
             return SettingError(path, f"must be {field.description}.")
         hint = suggestion(given, _choices(field.annotation)) if isinstance(given, str) else ""

@@ -10,6 +10,7 @@ from scalekpca.jobs.loading import build_job, load_job
 from scalekpca.jobs.projecting import transform_file
 from scalekpca.jobs.running import plan_job, run_job
 from scalekpca.jobs.schema import Job
+from scalekpca.redacting import redacted
 from scalekpca.runtime.memory import format_size
 from scalekpca.storage.paths import as_path
 
@@ -23,7 +24,7 @@ def run(arguments: Namespace, path: Path) -> None:
 
 
 def plan(arguments: Namespace, path: Path) -> None:
-    print("\n".join(plan_job(load_job(path, arguments.set))))
+    print(redacted("\n".join(plan_job(load_job(path, arguments.set)))))
 
 
 def fit(arguments: Namespace, data: str) -> None:
@@ -49,7 +50,7 @@ def transform(arguments: Namespace, data: str) -> None:
     )
     log.info("Read:      %s", found["read"])
     _warn(warnings)
-    _tell(Path(data).name, found)
+    _tell(Path(redacted(data)).name, found)
     log.info(f"Wrote:     the scores of {found['n_rows']:,} rows to {output}")
 
 

@@ -9,11 +9,21 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 from scalekpca import __version__
-from scalekpca.errors import InputError, ScaleKPCAError, redacted
+from scalekpca.errors import InputError, ScaleKPCAError
+from scalekpca.redacting import keep_secret, redacted
 
 log = logging.getLogger("scalekpca")
+
+_NOISY_LOGS = (
+    "asyncio",
+    "tornado",
+    "tornado.application",
+    "distributed.client",
+    "distributed.batched",
+)
 
 
 def program() -> int:
@@ -21,7 +31,7 @@ def program() -> int:
     # Importing makes many objects and no garbage: collecting then, and at exit, costs 0.4 s.
     gc.set_threshold(100_000)
     if not sys.flags.dev_mode:  # Dask logs tracebacks for faults that we report in a sentence
-        for name in ("asyncio", "tornado", "distributed.client", "distributed.batched"):
+        for name in _NOISY_LOGS:
             logging.getLogger(name).disabled = True
     status = main()
     gc.freeze()
@@ -30,6 +40,7 @@ def program() -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 2 a wrong job or input, 1 anything else."""
+    keep_secret(argv := sys.argv[1:] if argv is None else list(argv))
     arguments = _parser().parse_args(argv)
     handler = logging.StreamHandler()
     handler.setFormatter(_Lines())
@@ -80,6 +91,11 @@ class _Lines(logging.Formatter):
         return "\n".join(stamp + line for line in redacted(super().format(record)).splitlines())
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(redacted(message))
+
+
 def _count_or_share(text: str) -> float:
     return int(text) if text.lstrip("-").isdigit() else float(text)
 
@@ -96,7 +112,7 @@ def _gamma(text: str) -> float | str:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="scalekpca", description="Kernel PCA for data whose kernel does not fit in memory."
     )
     parser.add_argument("--version", action="version", version=f"scalekpca {__version__}")

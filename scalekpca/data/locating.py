@@ -3,15 +3,21 @@
 import glob
 import re
 from collections.abc import Collection, Iterable
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from scalekpca.data.names import listed
 from scalekpca.errors import InputError, suggestion
-from scalekpca.storage.paths import as_path, is_http, suffix
+from scalekpca.storage.labels import read_label
+from scalekpca.storage.ownership import is_result, recorded_names
+from scalekpca.storage.paths import as_path, is_http, is_url, suffix
+from scalekpca.storage.work_dir import CHECKPOINTS
 
 PARQUET_ENDINGS = (".parquet", ".pq", ".parq")
 
+_OWN_STORES = ("scalekpca-model", "scalekpca-kernel")
 _TO_TABLE, _TO_ARRAY = ".to_parquet('table.parquet')", "numpy.save('array.npy', {})"
 _OTHER_FORMATS = {
     (".feather", ".arrow"): ("an Arrow file", "pandas.read_feather({!r})" + _TO_TABLE),
@@ -79,6 +85,7 @@ def locate(source: str, known: Collection[str]) -> list[Path]:
     elif path.is_dir():
         _require_no_log(path)
         paths = data_files(path.iterdir())
+        paths = without_results(paths, path) or paths
         if len(endings := sorted({ending(path, known) for path in paths})) > 1:
             raise InputError(
                 f"{source} holds {listed(endings)} files. Choose with a glob, as in *{endings[0]}."
@@ -88,7 +95,8 @@ def locate(source: str, known: Collection[str]) -> list[Path]:
     elif glob.has_magic(source):
         root = next((p for p in path.parents if p.is_dir()), path.parent)
         _require_no_log(root)
-        paths = data_files(root.glob(str(path).removeprefix(str(root)).lstrip("/\\")))
+        paths = data_files(_matching(root, str(path).removeprefix(str(root)).lstrip("/\\")))
+        paths = without_results(paths, root) or paths  # if only results match, they are meant
     else:
         beside = [entry.name for entry in path.parent.glob("*")]
         raise InputError(f"The input {source} does not exist.{suggestion(path.name, beside)}")
@@ -97,6 +105,32 @@ def locate(source: str, known: Collection[str]) -> list[Path]:
     for file in paths:
         _require_not_another_format(file)
     return natural_order(paths)
+
+
+def without_results(paths: Iterable[Path], root: Path) -> list[Path]:
+    """Leaves out what we wrote below `root`: results, models and working files."""
+    recorded = cache(recorded_names)
+
+    @cache
+    def is_ours(path: Path) -> bool:
+        if root not in path.parents:
+            return False
+        if is_ours(path.parent) or path.name.startswith((".scalekpca", CHECKPOINTS)):
+            return True
+        if path.name in recorded(path.parent) and is_result(path):
+            return True
+        return suffix(path) == ".zarr" and any(read_label(path, form) for form in _OWN_STORES)
+
+    return [path for path in paths if not is_ours(path)]
+
+
+def _matching(root: Any, pattern: str) -> Iterable[Path]:
+    """The root's own name is no pattern, whatever brackets it has."""
+    if not is_url(root):
+        return root.glob(pattern)
+    start = root.path.rstrip("/")
+    found = root.fs.glob(f"{glob.escape(start)}/{pattern}")
+    return [root / name.lstrip("/").removeprefix(start.lstrip("/")).lstrip("/") for name in found]
 
 
 def not_read(what: str, kind: str, conversion: str) -> InputError:

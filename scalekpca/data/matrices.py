@@ -88,7 +88,7 @@ def from_matrices(
         batches = (batch for part in parts for batch in _batches(part, spec, trained))
         if first.names or first.positions:  # so none is taken for an id or a row number
             spec = _with_all_features(first, spec, trained)
-        dataset = spool(batches, spec, source, scratch.new_folder(), trained)
+        dataset = spool(batches, spec, source, scratch, trained)
     else:
         dataset = _in_place(parts, spec, trained, scratch)
     alike = first.positions and all((p.positions or (0,))[1:] == first.positions[1:] for p in parts)

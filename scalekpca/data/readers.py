@@ -25,7 +25,7 @@ from scalekpca.data.table.cells import Batch, numbered
 from scalekpca.data.table.spool import spool
 from scalekpca.data.table.transposing import features_in_rows
 from scalekpca.errors import InputError, ScaleKPCAError
-from scalekpca.storage.paths import is_http, is_url
+from scalekpca.storage.paths import has_folders, is_http, is_url
 
 _READERS: dict[str, Callable[[Path, Opening], Contents]] = {
     ".npy": numpy_files.read_npy,
@@ -50,15 +50,10 @@ def open_input(spec: Input, scratch: Scratch, trained: Layout | None = None) -> 
     if spec.example:
         batches = numbered(example_batches(spec.example, spec.rows), spec.example)
         spec = spec.model_copy(update={"label": spec.label or "label"})
-        return spool(batches, spec, f"the example {spec.example}", scratch.new_folder(), trained)
+        return spool(batches, spec, f"the example {spec.example}", scratch, trained)
 
     source, spec = spec.path or "", spec.following(trained) if trained else spec
-    try:
-        paths = locate(source, _READERS)
-    except OSError as error:
-        raise InputError(
-            f"{source} cannot be reached: {error}. Check the path and your access to it."
-        ) from None
+    paths = input_paths(source)
     openings = [Opening(str(path), spec, trained, scratch) for path in paths]
     contents = [_contents(*pair) for pair in zip(paths, openings, strict=True)]
     matrices = [part for part in contents if isinstance(part, Matrix)]
@@ -86,6 +81,15 @@ def open_input(spec: Input, scratch: Scratch, trained: Layout | None = None) -> 
     )
 
 
+def input_paths(source: str) -> list[Path]:
+    try:
+        return locate(source, _READERS)
+    except OSError as error:
+        raise InputError(
+            f"{source} cannot be reached: {error}. Check the path and your access to it."
+        ) from None
+
+
 def _contents(path: Path, opening: Opening) -> Matrix | Iterator[Batch]:
     """A table is read only as its batches are asked for."""
 
@@ -107,7 +111,7 @@ def _from_tables(tables: list[Any], first: Opening, source: str, point_cloud: bo
         )
     if not spec.transpose:
         batches = (batch for table in tables for batch in table)
-        dataset = spool(batches, spec, source, scratch.new_folder(), trained, point_cloud)
+        dataset = spool(batches, spec, source, scratch, trained, point_cloud)
         return replace(dataset, is_table=True, is_point_cloud=point_cloud)
 
     matrices, notes = [], list[str]()
@@ -146,12 +150,16 @@ def _local(path: Any, scratch: Scratch) -> Path:
     """The file itself, or a copy if it is remote and its reader needs a local one.
 
     A web server may answer a request for a part of a file with all of it, so it is asked once.
+    Other servers with folders, such as FTP, take one request at a time.
     """
-    kind = ending(path, _READERS)
-    if not is_url(path) or kind == ".zarr" or (kind in _READ_IN_PLACE and not is_http(path)):
+    kind, in_parts = ending(path, _READERS), not (is_http(path) or has_folders(path))
+    if not is_url(path) or kind == ".zarr" or (kind in _READ_IN_PLACE and in_parts):
+        return path
+    if not is_http(path) and path.is_dir():  # of Parquet files, which are read in turn
         return path
     copy = scratch.new_folder() / f"download{kind}"
     options = {"block_size": 0} if is_http(path) else {}
+    scratch.require_disk(0 if is_http(path) else path.stat().st_size)
     with path.fs.open(path.path, "rb", **options) as remote, copy.open("wb") as file:
         shutil.copyfileobj(remote, file)
     return copy

@@ -12,10 +12,12 @@ import numpy as np
 
 from scalekpca.errors import InputError
 from scalekpca.points import SparseRows, is_sparse
+from scalekpca.storage.sealed import unsealed
 from scalekpca.tensors import cast, is_tensor, moved
 from scalekpca.tiling import spans
 
 BLOCK_ROWS = 2048  # scaled and worked on at once, however long a task's span
+_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**22, 64  # wide rows go in blocks of 32 MB, or enough for BLAS
 _LARGEST = 1e140  # sums of squares must stay finite
 _FLOAT32_ROUNDING = 1.2e-7  # relative. The same reading may be stored in either type.
 
@@ -151,9 +153,9 @@ class Rows:
     @property
     def path(self) -> Any:
         """The file, folder or URL that whoever reads these rows must be able to see."""
-        store = getattr(self.array, "store", None)
-        if store is None:
-            return getattr(self.array, "path", None)
+        array = unsealed(self.array)
+        if (store := getattr(array, "store", None)) is None:
+            return getattr(array, "path", None)
         return getattr(store, "root", None) or getattr(store, "path", None)
 
     @property
@@ -193,19 +195,24 @@ class Rows:
     def read(self) -> Any:
         """The rows as stored. Scale them a tile at a time, to keep float64 copies small."""
         block: Any = self.array[self.start - self.base : self.stop - self.base]
-        block = _computed(block) if is_dask(block) else block
+        block = as_block(_computed(block) if is_dask(block) else block)
         if not is_sparse(block):
-            return block if is_tensor(block) else np.asarray(block)
+            return block
         if self.as_dense:
             return block.toarray()
         block = SparseRows(block, copy=not block.has_canonical_format)
         block.sum_duplicates()
         return block
 
-    def blocks(self, height: int = BLOCK_ROWS) -> Iterator[tuple[slice, np.ndarray]]:
+    @property
+    def block_rows(self) -> int:
+        """How many are scaled and worked on at once."""
+        return max(_LEAST_BLOCK_ROWS, min(BLOCK_ROWS, _BLOCK_CELLS // self.width))
+
+    def blocks(self, height: int = 0) -> Iterator[tuple[slice, np.ndarray]]:
         """Read the rows, and give them a block at a time, scaled."""
         raw = self.read()
-        for span in spans(len(raw), height):
+        for span in spans(len(raw), height or self.block_rows):
             yield span, self.scaling(raw[span])
 
 
@@ -214,14 +221,27 @@ def is_dask(array: Any) -> bool:
     return hasattr(array, "__dask_graph__") and getattr(array, "chunks", True) is not None
 
 
-def _computed(block: Any) -> Any:
-    """Compute a Dask array in this thread, unless its chunks live on a cluster."""
+def as_block(chunk: Any) -> Any:
+    """A dense array, a tensor or a CSR matrix, from whatever a source gave for some rows."""
+    if np.ma.is_masked(chunk):
+        raise InputError("The input has masked cells. Remove such rows, or fill the cells in.")
+    if hasattr(chunk, "tocsr"):
+        return chunk.tocsr()
+    return chunk if is_tensor(chunk) else np.asarray(chunk)
+
+
+def futures_client(collection: Any) -> Any:
+    """The client of the cluster on which some of its chunks live, if any do."""
     if "distributed" in sys.modules:
         import distributed  # waits, if another thread is still importing it
 
-        if futures := distributed.futures_of(block):
-            return block.compute(scheduler=futures[0].client or distributed.get_client())
-    return block.compute(scheduler="synchronous")
+        if futures := distributed.futures_of(collection):
+            return futures[0].client or distributed.get_client()
+    return None
+
+
+def _computed(block: Any) -> Any:
+    return block.compute(scheduler=futures_client(block) or "synchronous")
 
 
 def is_finite(cells: np.ndarray) -> bool:

@@ -12,8 +12,6 @@ import scipy.sparse
 
 from scalekpca.data.arrays import SparseArray
 from scalekpca.data.rows import FileArray
-from scalekpca.errors import LimitError
-from scalekpca.storage.paths import free_bytes
 from scalekpca.tiling import spans
 
 _BLOCK_BYTES = 16_000_000  # read at once. More is no faster, unless a chunk is larger.
@@ -27,6 +25,7 @@ class Scratch:
 
     new_folder: Callable[[], Path]
     require_memory: Callable[[str, float], None]  # refuses what is named, if it does not fit
+    require_disk: Callable[[float], None]  # likewise, for this many more bytes in a new folder
     memory: int  # free bytes
 
     def copy(self, array: Any, read: Callable[[slice], np.ndarray] | None = None) -> FileArray:
@@ -99,7 +98,7 @@ class Scratch:
             for block in blocks:
                 if dtype is None:
                     dtype, shape = block.dtype, (shape[0], *block.shape[1:])
-                    _require_disk(path, dtype.itemsize * math.prod(shape))
+                    self.require_disk(dtype.itemsize * math.prod(shape))
                 np.ascontiguousarray(block, dtype).tofile(file)
         return FileArray(path, tuple(shape), dtype or np.dtype(np.int32))
 
@@ -107,6 +106,7 @@ class Scratch:
         folder, counts = self.new_folder(), [np.zeros(1, np.int64)]
         with (folder / "data").open("wb") as data, (folder / "indices").open("wb") as indices:
             for block in blocks:
+                self.require_disk(block.data.nbytes + block.indices.nbytes)
                 block.data.tofile(data)
                 block.indices.astype(np.int32, copy=False).tofile(indices)
                 counts.append(np.diff(block.indptr))
@@ -123,11 +123,3 @@ def _spans_holding(indptr: np.ndarray, entries: int) -> list[slice]:
     """Spans of a CSR matrix's rows with about this many entries each."""
     cuts = np.searchsorted(indptr, np.arange(entries, indptr[-1], max(entries, 1)))
     return [slice(*pair) for pair in pairwise(np.unique(np.r_[0, cuts, len(indptr) - 1]).tolist())]
-
-
-def _require_disk(path: Path, size: int) -> None:
-    if size > (free := free_bytes(path)):
-        raise LimitError(
-            f"The input must be unpacked, which takes {size / 1e9:,.1f} GB of disk, but "
-            f"{path.parent} has {free / 1e9:,.1f} GB free. Set compute.work_dir to a larger disk."
-        )

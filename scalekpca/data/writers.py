@@ -1,7 +1,6 @@
 """Writing scores as they arrive, laid out like the input's rows."""
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
@@ -14,7 +13,6 @@ import pyarrow.compute as pc
 from scalekpca.data.dataset import Dataset
 from scalekpca.data.table.cells import as_text, is_numeric, to_numpy
 from scalekpca.storage.codecs import CHECKED, chunk_shape
-from scalekpca.storage.labels import read_label
 from scalekpca.storage.paths import zarr_store
 
 Format = Literal["zarr", "parquet", "csv", "npy"]
@@ -35,23 +33,6 @@ class Column(NamedTuple):
 
 def score_names(count: int) -> list[str]:
     return [f"pc{index + 1}" for index in range(count)]
-
-
-def is_embedding(path: Path) -> bool:
-    """Whether one of these writers wrote the file."""
-    import pyarrow.parquet
-
-    try:
-        if path.is_dir():
-            return read_label(path, _LABEL["format"]) is not None
-        with path.open("rb") as file:
-            start = b"".join(file.read(2**16).partition(b"\n")[:2])
-            if start.startswith(b"PAR1"):
-                return pyarrow.parquet.read_schema(file).metadata == _PARQUET_LABEL
-    except (OSError, ValueError):
-        return False
-    names = rb'"pc1"(,"pc\d+")*(\n|,"(t2","spe"|cluster"|denoised_))|"fisher\d+","predicted","prob'
-    return bool(re.search(rb"^\x93NUMPY.{4}\{.shape.|" + names, start, re.DOTALL))
 
 
 @contextmanager
@@ -96,10 +77,8 @@ def aligned(dataset: Dataset, write: Write) -> Iterator[Callable[[np.ndarray], o
 def _npy(path: Path, positions: Shape, columns: list[Column]) -> Iterator[Write]:
     shape = *positions, len(columns)
     with path.open("wb") as file:
-        # NumPy sorts these keys and readers take any order, so the order marks the file as ours.
-        header = repr({"shape": shape, "fortran_order": False, "descr": np.dtype(float).str})
-        file.write(np.lib.format.magic(1, 0) + (118).to_bytes(2, "little"))
-        file.write(f"{header:117}\n".encode())
+        header = {"shape": shape, "fortran_order": False, "descr": np.dtype(float).str}
+        np.lib.format.write_array_header_1_0(file, header)
         yield lambda scores, _: file.write(scores.tobytes())
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -21,34 +21,54 @@ from scalekpca.estimators.inputs import (
     by_name,
     column_names,
     described,
-    is_lazy,
-    lazy_values,
+    settled,
 )
+from scalekpca.estimators.lazy import UNORDERED, is_lazy, lazy_values, shuffles
 from scalekpca.kernels import Kernel
 from scalekpca.methods.extent import changed_constants
 from scalekpca.methods.saved import Saved
 from scalekpca.operators.expansion import Expansion
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.session import Session, open_session
-from scalekpca.storage.labels import read_label
-from scalekpca.storage.model_store import FORMAT
+from scalekpca.storage.model_store import is_only_a_model
 from scalekpca.storage.paths import as_path
 from scalekpca.storage.results import staged
 
+_COMPUTE = "compute__"
 _LIBRARIES = ("scalekpca.", "sklearn.")
 _SLIGHT_CHANGE = 0.01  # of a constant column, which is not worth a warning on every call
 
 
 class Estimator(BaseEstimator):
+    compute: Compute | None
+
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write the model as a Zarr group, for `scalekpca.load` and `scalekpca transform`."""
         check_is_fitted(self)
         path = as_path(path)
-        ours = {path.name} if read_label(path, FORMAT) else set()
+        ours = {path.name} if is_only_a_model(path) else set()
         if ours and not overwrite:
             raise InputError(f"{path} already holds a model. Pass overwrite=True to replace it.")
         with staged(path.parent, ours, overwrite) as staging:
             self._saved.write(staging.claim(path.name))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """As in scikit-learn. The fields of a `Compute` appear as `compute__<field>`."""
+        params = super().get_params(deep)
+        if deep and isinstance(compute := params.get("compute"), Compute):
+            params |= {_COMPUTE + name: value for name, value in compute}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. A `compute__<field>` gives this estimator a new `Compute`."""
+        names = [name for name in params if name.startswith(_COMPUTE) and hasattr(self, "compute")]
+        fields = {name.removeprefix(_COMPUTE): params.pop(name) for name in names}
+        super().set_params(**params)
+        if fields:
+            current = dict(checked_compute(self.compute))
+            if current | fields != current:
+                self.compute = Compute(**current | fields)
+        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -66,8 +86,8 @@ class Estimator(BaseEstimator):
     def _as_rows(self, X: Any) -> Rows:
         return as_rows(X, self._room())
 
-    def _training(self, X: Any) -> Rows:
-        """The rows to fit, once any frames among the settings are seen to have their columns."""
+    def _training(self, X: Any, y: Any, session: Session) -> tuple[Rows, Any]:
+        """The rows and labels to fit, once any frames among the settings have X's columns."""
         kernel, wanted = self.kernel, column_names(X)
         for points in (self.landmarks, *(kernel.walk() if isinstance(kernel, Kernel) else ())):
             if wanted and (given := column_names(points)) and given != wanted:
@@ -75,9 +95,20 @@ class Estimator(BaseEstimator):
                     f"The landmarks or anchors have the columns {listed(given)}, but X has "
                     f"{listed(wanted)}. Give the same, in the same order."
                 )
-        return self._as_rows(X)
+        return settled(X, y, self._room(), session)
 
     def _new_rows(self, X: Any) -> Rows:
+        """For results that are as lazy as X is."""
+        warn([UNORDERED] if shuffles(X) else [])
+        return self._checked(self._as_rows(self._matched(X)))
+
+    def _settled_rows(self, X: Any, y: Any, session: Session) -> tuple[Rows, Any]:
+        """New rows and their labels, for results that are computed at once."""
+        rows, labels = settled(self._matched(X), y, self._room(), session)
+        return self._checked(rows), labels
+
+    def _matched(self, X: Any) -> Any:
+        """X with the model's columns."""
         check_is_fitted(self)
         layout, given, notes = self._saved.layout, column_names(X), list[str]()
         if self._by_name and layout.columns and given and layout.has_names:
@@ -85,12 +116,14 @@ class Estimator(BaseEstimator):
         elif not self._by_name and (layout.columns or given):
             stand_in = described(X, self.n_features_in_)
             validate_data(self, stand_in, reset=False, skip_check_array=True)
-        rows = self._as_rows(X)
+        warn(notes)
+        return X
+
+    def _checked(self, rows: Rows) -> Rows:
         self._model.require_same_features(rows, type(self).__name__)
         if isinstance(rows.array, np.ndarray) and self._saved.estimator != "monitor":
-            scaling = self._model.expansion.scaling
-            notes += changed_constants(scaling, rows.array, layout.columns, "X", _SLIGHT_CHANGE)
-        warn(notes)
+            scaling, names = self._model.expansion.scaling, self._saved.layout.columns
+            warn(changed_constants(scaling, rows.array, names, "X", _SLIGHT_CHANGE))
         return rows
 
     def _with_gaps(self, expansion: Expansion, skips: bool = True) -> Expansion:

@@ -1,14 +1,13 @@
 """Help with choosing a kernel: `tune` and `check_kernel`."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from scalekpca.data.rows import Rows, is_dask
+from scalekpca.data.rows import Rows
 from scalekpca.errors import InputError
 from scalekpca.estimators.base import checked_compute, seed, warn
-from scalekpca.estimators.inputs import as_labels, as_rows
+from scalekpca.estimators.inputs import as_labels, settled
 from scalekpca.kernels import Precomputed
 from scalekpca.methods import tuning
 from scalekpca.methods.fit import in_blocks
@@ -54,16 +53,12 @@ def tune(
     compute, options = checked_compute(compute), tuning.Tuning(**sweep)
     shared: dict[str, Any] = {"n_components": n_components, "degree": degree, "coef0": coef0}
     settings = Settings(standardize=standardize, random_state=seed(random_state), **shared)
-    rows = as_rows(X, compute.limit_bytes / 8)
-    labels_at = None if y is None else partial(_at, as_labels(y, len(rows)))
     with open_session(compute) as session:
+        rows, y = settled(X, y, compute.limit_bytes / 8, session)
+        labels_at = None if y is None else as_labels(y, len(rows)).__getitem__
         tuned = tuning.tune(rows, labels_at, settings, options, session)
     warn(tuned.notes)
     return tuned
-
-
-def _at(labels: Any, indices: np.ndarray) -> np.ndarray:
-    return labels[indices].compute() if is_dask(labels) else labels[indices]
 
 
 class KernelCheck(NamedTuple):
@@ -84,10 +79,10 @@ def check_kernel(kernel: Any, X: Any, *, sample_size: int = 500, **settings: Any
     if not isinstance(sample_size, int) or not 2 <= sample_size <= 10_000:
         raise InputError(f"sample_size must be from 2 to 10,000 rows, not {sample_size!r}.")
     chosen, compute = Settings(kernel=kernel, **settings), Compute(scheduler="threads")
-    rows = in_blocks(as_rows(X, compute.limit_bytes / 8), chosen)
     rng = np.random.default_rng(chosen.random_state)
-    indices = np.sort(rng.choice(len(rows), min(len(rows), sample_size), replace=False))
     with open_session(compute) as session:
+        rows = in_blocks(settled(X, None, compute.limit_bytes / 8, session)[0], chosen)
+        indices = np.sort(rng.choice(len(rows), min(len(rows), sample_size), replace=False))
         sample: Any = take(rows, indices, session, checked=True)
         if chosen.formula != Precomputed():
             problem = pose(Rows.of(sample), chosen, rng, session)

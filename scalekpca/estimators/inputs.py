@@ -1,5 +1,6 @@
-"""Turning what users pass as X into rows, and results back into the same kind of array."""
+"""Turning what users pass as X and y into rows and labels."""
 
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,14 @@ from scalekpca.data.containers import axis_names, cells_of, with_features
 from scalekpca.data.dataset import Layout
 from scalekpca.data.rows import Rows, is_dask
 from scalekpca.errors import InputError
-from scalekpca.operators.expansion import Expansion
+from scalekpca.estimators.lazy import is_lazy, rows_and_labels, stored_array
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
 
+# scikit-learn's checks swap the warning filters, which two threads at once would leave changed.
+VALIDATING = Lock()
+
 _COLLECTED = 4  # times the room for a copy: a lazy frame may take half of the memory limit
-
-
-def is_lazy(X: Any) -> bool:
-    return is_dask(X) or type(X).__module__.startswith("zarr.")
 
 
 def column_names(X: Any) -> list[str] | None:
@@ -53,11 +53,20 @@ def as_rows(X: Any, room: float) -> Rows:
         raise InputError("The input has masked cells. Remove such rows, or fill the cells in.")
     try:
         # Finiteness is checked during the first pass, which can name the cell.
-        return Rows.of(
-            check_array(X, accept_sparse="csr", ensure_all_finite=False, ensure_min_samples=0)
-        )
+        with VALIDATING:
+            X = check_array(X, accept_sparse="csr", ensure_all_finite=False, ensure_min_samples=0)
+        return Rows.of(X)
     except ValueError as error:
         raise InputError(str(error)) from None
+
+
+def settled(X: Any, y: Any, room: float, session: Session) -> tuple[Rows, Any]:
+    """Rows that are the same on every pass, and their labels."""
+    if (frame := frames.as_frame(X)) is not None:
+        frames.require_numeric(frame)
+    elif is_dask(X):
+        X = stored_array(cells_of(X, room)[0])
+    return rows_and_labels(X, y, session) if is_dask(X) else (as_rows(X, room), y)
 
 
 def by_name(X: Any, layout: Layout, room: float) -> tuple[Any, list[str]]:
@@ -80,12 +89,8 @@ def _encoded_part(part: Any, layout: Layout) -> np.ndarray:
 
 
 def as_labels(y: Any, n_rows: int) -> Any:
-    """One label for each row, as a NumPy array, or a Dask array if they were lazy."""
-    if hasattr(y, "to_dask_array"):
-        y = y.to_dask_array(lengths=True)
-    labels: Any = as_dask(y) if is_lazy(y) else np.asarray(y)
-    if is_dask(labels) and np.isnan(labels.shape).any():
-        labels = labels.copy().compute_chunk_sizes()
+    """One label for each row."""
+    labels = np.asarray(y[...] if is_lazy(y) and not is_dask(y) else y)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(f"y must have one label for each of {n_rows:,} rows, not {labels.shape}.")
     return labels.reshape(-1)
@@ -106,39 +111,6 @@ def _in_parts(frame: Any, size: int) -> Any:
     import dask
     import dask.array as da
 
-    convert, dtype = dask.delayed(frames.to_array), frames.float_type(frame)
+    convert, dtype = dask.delayed(frames.to_array, pure=False), frames.float_type(frame)
     parts = [frame[span] for span in spans(len(frame), max(1, size // (8 * frame.shape[1])))]
     return da.concatenate([da.from_delayed(convert(part), part.shape, dtype) for part in parts])
-
-
-def as_dask(array: Any) -> Any:
-    import dask.array as da
-
-    if is_dask(array):
-        return array
-    if isinstance(array, np.ndarray):
-        return da.from_array(array, chunks=("auto", -1)[: array.ndim], name=False)
-    return da.from_zarr(array)
-
-
-def lazy_values(expansion: Expansion, rows: Rows, session: Session) -> Any:
-    """The expansion's values for lazy rows, as a Dask array that has computed nothing yet."""
-    import dask
-    import dask.array as da
-
-    size = session.resources().rows_per_task(rows, **expansion.sizes)
-    heights = tuple(span.stop - span.start for span in rows.spans(size))
-    blocks = as_dask(rows.array).rechunk((heights, -1))
-    return da.map_blocks(
-        _apply_to_block,
-        blocks,
-        dask.delayed(expansion.placed(session), traverse=False),
-        chunks=(heights, (expansion.n_outputs,)),
-        meta=np.empty((0, 0)),
-    )
-
-
-def _apply_to_block(block: np.ndarray, expansion: Expansion, block_info: Any) -> np.ndarray:
-    start, stop = block_info[0]["array-location"][0]
-    with np.errstate(over="ignore", invalid="ignore"):
-        return expansion.apply(Rows(block, start, stop, base=start))

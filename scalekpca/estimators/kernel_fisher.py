@@ -13,11 +13,13 @@ from scalekpca.data.dataset import Layout
 from scalekpca.data.rows import is_dask
 from scalekpca.errors import InputError
 from scalekpca.estimators.base import Estimator, seed, warn
-from scalekpca.estimators.inputs import as_labels, column_names, described, is_lazy
+from scalekpca.estimators.inputs import VALIDATING, as_labels, column_names, described
+from scalekpca.estimators.lazy import is_lazy
 from scalekpca.kernels import Kernel
 from scalekpca.methods.fisher.fit import fit_fisher, probabilities
 from scalekpca.methods.fisher.settings import FisherSettings
 from scalekpca.methods.saved import Saved
+from scalekpca.operators.expansion import Expansion
 from scalekpca.runtime.compute import Compute
 
 
@@ -89,9 +91,10 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
     def fit(self, X: Any, y: Any) -> Self:
         values = {name: getattr(self, name) for name in FisherSettings.model_fields}
         options = FisherSettings(**values | {"random_state": seed(self.random_state)})
-        rows = self._training(X)
-        classes, codes = _encoded(y, len(rows))
         with self._session() as session:
+            rows, y = self._training(X, y, session)
+            with VALIDATING:
+                classes, codes = _encoded(y, len(rows))
             fisher = fit_fisher(rows, codes, classes, options, session)
         validate_data(self, described(X, rows.n_features), skip_check_array=True)
         layout, uses = Layout(column_names(X)), {"fisher": fisher.facts}
@@ -105,18 +108,21 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
         return self._evaluate(self._model.expansion.first(self._n_features_out), X)
 
     def predict_proba(self, X: Any) -> Any:
-        return self._probabilities(X, skips_gaps=True)
+        return self._evaluate(self._chances(), X)
 
     def predict(self, X: Any) -> Any:
-        codes = self._probabilities(X, skips_gaps=False).argmax(axis=1)
+        codes = self._evaluate(self._chances(), X, skips_gaps=False).argmax(axis=1)
         if is_dask(codes):
             return codes.map_blocks(self.classes_.take, meta=self.classes_[:0])
         return self.classes_[codes]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows classified right."""
-        predicted = np.asarray(self.predict(X))
-        right = predicted == np.asarray(as_labels(y, len(predicted)))
+        with self._session() as session:
+            rows, y = self._settled_rows(X, y, session)
+            session.reach((chances := self._with_gaps(self._chances(), skips=False)).basis)
+            codes = chances.collect(rows, session).argmax(axis=1)
+        right = self.classes_[codes] == as_labels(y, len(rows))
         return float(np.average(right, weights=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
@@ -124,10 +130,10 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
-    def _probabilities(self, X: Any, skips_gaps: bool) -> Any:
+    def _chances(self) -> Expansion:
         check_is_fitted(self)
         finish = probabilities(self._saved.uses["fisher"])
-        return self._evaluate(replace(self._model.expansion, finish=finish), X, skips_gaps)
+        return replace(self._model.expansion, finish=finish)
 
     def _adopt(self, saved: Saved, by_name: bool) -> None:
         super()._adopt(saved, by_name)
@@ -145,7 +151,7 @@ def _encoded(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     if y is None:
         raise InputError("KernelFisher requires y to be passed, but the target y is None.")
     try:
-        labels = column_or_1d(np.asarray(as_labels(y, n_rows)) if is_lazy(y) else y, warn=True)
+        labels = column_or_1d(as_labels(y, n_rows) if is_lazy(y) else y, warn=True)
         if labels.dtype == object:
             for row, label in enumerate(labels):
                 if not isinstance(label, str) and str(label) in ("None", "nan", "<NA>"):

@@ -10,10 +10,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from scalekpca.data.dataset import Layout
-from scalekpca.data.rows import Rows
+from scalekpca.data.rows import Rows, is_dask
 from scalekpca.errors import InputError
 from scalekpca.estimators.base import Estimator, seed, warn
-from scalekpca.estimators.inputs import as_dask, column_names, described, is_lazy
+from scalekpca.estimators.inputs import column_names, described
+from scalekpca.estimators.lazy import UNORDERED, as_dask, is_lazy, shuffles
 from scalekpca.kernels import Kernel, Linear, Precomputed
 from scalekpca.methods.fit import fit, in_blocks
 from scalekpca.methods.inverse import exact_inverse, learn_inverse, loadings, require_invertible
@@ -140,14 +141,17 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.compute = compute
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        settings, rows = self._settings(), self._training(X)
+        settings = self._settings()
         with self._session() as session:
-            self._fit(X, rows, settings, session)
+            self._fit(X, self._training(X, None, session)[0], settings, session)
+        if (settings.remove_zero_eig or not settings.n_components) and not self.eigenvalues_.any():
+            self._describe(replace(self._saved, model=self._model.first(0)), by_name=False)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the training scores: eigenvectors times root eigenvalues."""
         model, rows = self.fit(X)._model, self._rows()
+        warn([UNORDERED] if shuffles(X) else [])
         if model.eigenvectors is None:
             return self._values(model.expansion, rows, self._lazy, self._dtype(rows))
         scores = as_dask(model.scores()) if self._lazy else model.scores()
@@ -187,12 +191,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         With `return_far`, also whether each row lay far from all training rows.
         """
         rows, model = self._new_rows(X), self._model
-        if needs_inverse(model.expansion.kernel) and not model.inverse and self._training_rows:
-            training, settings = (
-                in_blocks(self._training_rows, self._saved.settings),
-                self._saved.settings,
-            )
+        has_rows, settings = self._training_rows or self._source is not None, self._saved.settings
+        if needs_inverse(model.expansion.kernel) and not model.inverse and has_rows:
             with self._session() as session:
+                training = self._training_rows or self._training(self._source, None, session)[0]
+                training = in_blocks(training, settings)
                 require_invertible(training, settings, session)
                 model = replace(model, inverse=learn_inverse(model, training, settings, session))
             self._model, self._saved = model, replace(self._saved, model=model)
@@ -212,7 +215,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @property
     def X_fit_(self) -> Any:
-        return as_dask(self._rows().array) if self._lazy else self._rows().array
+        array = self._rows().array
+        return as_dask(array) if self._lazy else array
 
     @property
     def X_transformed_fit_(self) -> np.ndarray:
@@ -248,16 +252,25 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         validate_data(self, described(X, rows.n_features), skip_check_array=True)
         self._adopt(Saved(settings, model, Layout(column_names(X))), by_name=False)
         self._lazy = is_lazy(X)
-        if self._lazy or not self._training_rows:
+        if not (self._training_rows and self._training_rows.in_memory):
             self._training_rows: Rows | None = rows
+        if is_dask(X) and not rows.in_memory:  # our copy of them is let go, unless it is the basis
+            self._training_rows, self._source = (
+                model.expansion.basis if model.holds_rows else None,
+                X,
+            )
         warn(model.notes)
 
     def _adopt(self, saved: Saved, by_name: bool) -> None:
-        super()._adopt(saved, by_name)
+        self._describe(saved, by_name)
         model, basis = saved.model, saved.model.expansion.basis
         is_input = model.holds_rows and model.expansion.kernel != Precomputed()
         self._training_rows = basis if is_input else None
-        self._lazy = is_input and is_lazy(basis.array)
+        self._lazy, self._source = is_input and not basis.in_memory, None
+
+    def _describe(self, saved: Saved, by_name: bool) -> None:
+        super()._adopt(saved, by_name)
+        model = saved.model
         self.method_, self.gamma_, self.n_passes_ = model.method, model.gamma, model.n_passes
         self.n_components_ = self._n_features_out = len(model.eigenvalues)
         self.eigenvalues_ = model.eigenvalues
@@ -267,6 +280,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.worst_rows_ = np.array(list(model.worst_rows), dtype=int)
 
     def _rows(self) -> Rows:
+        if self._training_rows is None and self._source is not None:
+            self._training_rows = self._as_rows(self._source)
         if self._training_rows is None:
             raise AttributeError("This saved model holds no training rows: it needs none.")
         return self._training_rows

@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from scalekpca.data.rows import Rows
 from scalekpca.errors import SettingError
 from scalekpca.estimators.base import Estimator, warn
-from scalekpca.estimators.inputs import as_dask, is_lazy
 from scalekpca.estimators.kernel_pca import KernelPCA
+from scalekpca.estimators.lazy import as_dask, is_lazy
 from scalekpca.methods.clustering import Clustering, Nearest, assigner, find_centers
 from scalekpca.methods.contributions import contributions
 from scalekpca.methods.monitoring import (
@@ -66,11 +66,13 @@ class KernelMonitor(_OnComponents):
         else from contiguous blocks of X that are held out in turn."""
         rate = Monitoring(false_alarm_rate=self.false_alarm_rate).false_alarm_rate
         kpca = self._unfitted_kpca()
-        settings, rows = kpca._settings(), kpca._training(X)
-        require_monitorable(rows, settings, calibration is not None)
+        settings, unseen = kpca._settings(), None
         with self._session() as session:
+            rows = kpca._training(X, None, session)[0]
+            require_monitorable(rows, settings, calibration is not None)
             kpca._fit(X, rows, settings, session)
-            unseen = None if calibration is None else kpca._new_rows(calibration)
+            if calibration is not None:
+                unseen = kpca._settled_rows(calibration, None, session)[0]
             limits, notes = set_limits(kpca._model, rows, unseen, settings, rate, session)
         self._using(kpca, "monitor", limits._asdict())
         warn(notes)
@@ -107,7 +109,7 @@ class KernelMonitor(_OnComponents):
 
 
 class KernelKMeans(ClusterMixin, _OnComponents):
-    """Kernel k-means: mini-batch k-means on the scores of a kernel PCA.
+    """Kernel k-means: k-means on the scores of a kernel PCA.
 
     Parameters
     ----------
@@ -133,15 +135,16 @@ class KernelKMeans(ClusterMixin, _OnComponents):
     def fit(self, X: Any, y: Any = None) -> Self:
         options = Clustering(n_clusters=self.n_clusters, n_init=self.n_init)
         kpca = self._unfitted_kpca()
-        settings, rows = kpca._settings(), kpca._training(X)
-        options.require_rows(len(rows))
+        settings = kpca._settings()
         with self._session() as session:
+            rows = kpca._training(X, None, session)[0]
+            options.require_rows(len(rows))
             kpca._fit(X, rows, settings, session)
             centers, notes = find_centers(
                 kpca._model, rows, options, settings.random_state, session
             )
         self._using(kpca, "clustering", dict(options) | {"centers": centers.tolist()})
-        self.labels_ = self._training_labels(rows, is_lazy(X))
+        self.labels_ = self._training_labels(kpca._rows(), is_lazy(X))
         warn(notes)
         return self
 

@@ -1,34 +1,59 @@
 """Reading a job's inputs within its limits, and making sure its outputs will fit."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
 from scalekpca.data.dataset import Dataset, Input, Layout
-from scalekpca.data.readers import open_input
+from scalekpca.data.readers import input_paths, open_input
 from scalekpca.data.scratch import Scratch
 from scalekpca.data.writers import Format
 from scalekpca.errors import InputError, LimitError
 from scalekpca.runtime.memory import format_size
 from scalekpca.runtime.session import Session
-from scalekpca.storage.paths import free_bytes
+from scalekpca.storage.paths import as_path, free_bytes
 
 _LEAST_MEMORY = 2**20  # to read with, where the limit is so short that the fit will refuse it
 
 
 def read(spec: Input, session: Session, trained: Layout | None = None) -> Dataset:
     def require_memory(what: str, size: float) -> None:
-        session.resources().require(what, size, remedy="save the data as .npy, CSV or Zarr")
+        session.resources().require(what, size, remedy="save the data as .npy or Zarr")
 
     def new_folder() -> Path:
         return Path(tempfile.mkdtemp(dir=session.work_dir.scratch()))
 
-    scratch = Scratch(new_folder, require_memory, max(session.resources().memory, _LEAST_MEMORY))
+    memory = max(session.resources().memory, _LEAST_MEMORY)
+    require_disk = partial(session.require_disk, "Unpacking the input")
+    scratch = Scratch(new_folder, require_memory, require_disk, memory)
     dataset = open_input(spec, scratch, trained)
     pa.default_memory_pool().release_unused()
     session.reach(dataset.rows)
     return dataset
+
+
+def require_apart(source: str, folder: Path, replaced: set[str]) -> None:
+    """Refuse results that would lie within the input, or take the place of any part of it."""
+    given = as_path(source)
+    if _within(folder, given) and (source.endswith(".zarr") or _within(given, folder)):
+        raise InputError(
+            f"The results would lie inside their input, {source}. Name another folder."
+        )
+    require_not_input(source, folder, replaced)
+
+
+def _within(inner: Path, outer: Path) -> bool:
+    return Path(str(as_path(inner))).is_relative_to(str(as_path(outer)))
+
+
+def require_not_input(source: str, folder: Path, replaced: set[str]) -> None:
+    for path in input_paths(source) if replaced else []:
+        if any(_within(path, folder / name) for name in replaced):
+            raise InputError(
+                f"The results would replace their own input, {path}. Name another output."
+            )
 
 
 def require_room(

@@ -1,6 +1,7 @@
 """Reading job files and --set overrides, with errors that name the line."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ from ruamel.yaml.error import MarkedYAMLError
 
 from scalekpca.errors import InputError, SettingError
 from scalekpca.jobs.schema import OPTIONAL, Job
+from scalekpca.redacting import keep_secret
 
+_MOST_VALUES = 500_000  # in a job: enough to name every column of the widest table
 _PATHS = [
     ("input", "path"),
     ("output", "dir"),
@@ -23,7 +26,7 @@ def load_job(path: Path, overrides: Sequence[str] = ()) -> Job:
     """Paths in the file start at its folder; paths in overrides at the current one."""
     try:
         content = path.read_bytes()
-        document = _yaml().load(content)
+        document = _loaded(content, str(path))
     except OSError as error:
         raise InputError(f"The job file {path} cannot be read: {error.strerror}.") from None
     except YAMLError as error:
@@ -57,6 +60,29 @@ def _yaml() -> YAML:
     return YAML(typ="safe", pure=True)
 
 
+def _loaded(content: str | bytes, source: str) -> Any:
+    """A few nested aliases can stand for billions of values, so they are counted first."""
+    sizes: dict[int, int] = {}
+
+    def size(node: Any) -> int:
+        if id(node) not in sizes:
+            sizes[id(node)] = _MOST_VALUES  # for an alias within what it names
+            members: Any = node.value if isinstance(node.value, list) else []
+            members = chain.from_iterable(members) if isinstance(node, MappingNode) else members
+            sizes[id(node)] = 1 + sum(map(size, members))
+        return sizes[id(node)]
+
+    try:
+        if (root := _yaml().compose(content)) is None or size(root) < _MOST_VALUES:
+            return _yaml().load(content)
+    except RecursionError:
+        pass
+    raise InputError(
+        f"{source} is nested without end, or holds more than {_MOST_VALUES:,} values once its "
+        "aliases are written out. Remove the aliases."
+    )
+
+
 def _without_empty_sections(document: dict[Any, Any]) -> dict[str, Any]:
     document = {name: {} if name in OPTIONAL and s is None else s for name, s in document.items()}
     return {
@@ -77,7 +103,7 @@ def _override(document: dict[Any, Any], text: str) -> tuple[str, ...]:
     if not isinstance(document.get(keys[0]), dict):
         document[keys[0]] = {}
     try:
-        document[keys[0]][keys[1]] = _yaml().load(value)
+        document[keys[0]][keys[1]] = _loaded(value, f"--set {name}")
     except YAMLError:
         document[keys[0]][keys[1]] = value  # such as *.csv
     return keys
@@ -93,6 +119,7 @@ def _anchor_paths(document: dict[Any, Any], folder: Path) -> None:
         if name == "compute" and key == "scheduler" and not str(value).endswith(".json"):
             continue
         value = value.removeprefix("file://") if isinstance(value, str) else value
+        keep_secret(value)
         if section and value and type(value) in (str, int) and "://" not in str(value):
             section[key] = str((folder / Path(str(value)).expanduser()).resolve())
 
@@ -117,4 +144,5 @@ def _syntax_message(path: Path, error: YAMLError) -> str:
     remedy = "Indent with spaces, and quote values that hold : # or *."
     if "duplicate key" in error.problem:
         remedy = "Keep one of the two."
-    return f"{path}, line {error.problem_mark.line + 1}: {error.problem}. {remedy}"
+    problem = error.problem.partition(" with value")[0]  # which may be a secret
+    return f"{path}, line {error.problem_mark.line + 1}: {problem}. {remedy}"

@@ -8,10 +8,10 @@ import numpy as np
 
 from scalekpca.data.dataset import Dataset, Input, Layout
 from scalekpca.data.names import listed
-from scalekpca.data.writers import Format, is_embedding
+from scalekpca.data.writers import Format
 from scalekpca.errors import InputError
 from scalekpca.jobs.gap_codes import require_no_gap_code
-from scalekpca.jobs.io import read, require_room
+from scalekpca.jobs.io import read, require_not_input, require_room
 from scalekpca.jobs.scores import write_scores
 from scalekpca.jobs.watching import Watcher
 from scalekpca.methods.extent import changed_constants
@@ -19,7 +19,8 @@ from scalekpca.methods.saved import Saved
 from scalekpca.methods.survey import survey
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.session import Session, open_session
-from scalekpca.storage.paths import as_path
+from scalekpca.storage.model_store import is_only_a_model
+from scalekpca.storage.ownership import is_result, record_name, write_record
 from scalekpca.storage.results import staged
 
 
@@ -30,15 +31,20 @@ def transform_file(
     form: Any = output.suffix.lower().lstrip(".")
     if form not in get_args(Format):
         raise InputError(f"The output {output} must end in .parquet, .csv, .npy or .zarr.")
-    if output == as_path(spec.path):
-        raise InputError(f"The scores would replace their own input, {output}. Name another file.")
-    ours = {output.name} if is_embedding(output) else set()
+    if is_only_a_model(output):
+        raise InputError(f"{output} is a model, which scores never replace. Name another output.")
+    if output.exists():
+        require_not_input(spec.path or "", output.parent, {output.name})
+    record = record_name(output.name)
+    ours = {output.name, record} if is_result(output) else {record}
     with (
-        staged(output.parent, ours, overwrite) as staging,
+        staged(output.parent, ours, overwrite or output.name not in ours) as staging,
         open_session(compute, whole_process=True) as session,
     ):
         path = staging.claim(output.name)
         saved = Saved.read(model_path, session.resources().memory / 5)
+        if not saved.model.expansion.width:
+            raise InputError(f"{model_path} has no component, so there are no scores to write.")
         session.reach(saved.model.expansion.basis)
         dataset = read_like(spec, saved.layout, saved.model.expansion.n_features, session)
         if "monitor" not in saved.uses:  # for which a stuck sensor is an alarm
@@ -46,6 +52,7 @@ def transform_file(
         watcher = Watcher(saved, dataset, plotted=False)
         require_room(output.parent, [dataset], watcher.outputs.names, form)
         warnings = project(saved, dataset, spec.path or "", path, form, session, watcher)
+        write_record(staging.claim(record), path)
         session.work_dir.discard_scores()
     return watcher.tallies() | {"n_rows": dataset.n_input_rows, "read": dataset.origin}, warnings
 

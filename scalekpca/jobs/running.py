@@ -5,16 +5,14 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from scalekpca.data.dataset import Dataset
 from scalekpca.data.names import listed
-from scalekpca.data.writers import is_embedding, score_names
-from scalekpca.errors import InputError, redacted
+from scalekpca.data.writers import score_names
 from scalekpca.jobs.fitting import fit_job, require_possible
 from scalekpca.jobs.gap_codes import require_no_gap_code
-from scalekpca.jobs.io import read, require_room
+from scalekpca.jobs.io import read, require_apart, require_room
 from scalekpca.jobs.projecting import project, read_like
 from scalekpca.jobs.report.page import render_report
 from scalekpca.jobs.schema import OPTIONAL, Job
@@ -24,9 +22,11 @@ from scalekpca.jobs.watching import Watcher
 from scalekpca.methods.choice import choose_method
 from scalekpca.methods.covariance import serves
 from scalekpca.methods.fit import explain, in_blocks
+from scalekpca.redacting import redacted
 from scalekpca.runtime.session import Session, open_session
+from scalekpca.storage.ownership import SUMMARY, content_digest, job_results
 from scalekpca.storage.paths import as_path
-from scalekpca.storage.results import SUMMARY, earlier_results, staged
+from scalekpca.storage.results import staged
 
 log = logging.getLogger("scalekpca")
 
@@ -36,10 +36,10 @@ _MODEL, _REPORT = "model.zarr", "report.html"
 def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
     """Write the job's results, and return its summary."""
     started, folder = time.perf_counter(), as_path(job.output.dir)
-    ours = {name for name in earlier_results(folder) if _still_ours(folder / name)}
+    ours = job_results(folder)
     unseen = job.monitor.calibration if job.monitor else None
     for source in filter(None, [job.input.path, unseen, *job.transform.values()]):
-        _require_apart(source, folder, ours)
+        require_apart(source, folder, ours)
 
     with staged(folder, ours, overwrite) as staging, opened(job) as (job, dataset, session):
         rows, form = dataset.rows, job.output.format or "zarr"
@@ -83,8 +83,10 @@ def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
         summary |= summarize_uses(saved, inputs, watchers, session)
         del saved
 
-        summary = json.loads(redacted(json.dumps(summary)))
+        summary = redacted(json.loads(json.dumps(summary)))
         report.write_text(render_report(summary | usage(started), watchers), encoding="utf-8")
+        written = [embedding, *projected, model_path, report]
+        summary |= {"digests": {path.name: content_digest(path) for path in written}}
         summary |= usage(started)
         summary_path.write_text(json.dumps(summary, indent=2) + "\n")
         session.work_dir.discard_scores()
@@ -102,25 +104,6 @@ def _require_room(job: Job, datasets: list[Dataset], session: Session) -> None:
     names += ["far"] * rows.n_features * bool(job.denoise)
     form = job.output.format or "zarr"
     require_room(as_path(job.output.dir), datasets, names, form, model_bytes * exact)
-
-
-def _require_apart(source: str, folder: Path, ours: set[str]) -> None:
-    def within(inner: object, outer: object) -> bool:
-        return Path(str(inner)).is_relative_to(str(outer))
-
-    if within(folder, source) and (source.endswith(".zarr") or within(source, folder)):
-        raise InputError(
-            f"The results would lie inside their input, {source}. Name another folder."
-        )
-    if any(within(source, folder / name) for name in ours):
-        raise InputError(
-            f"The results would replace their own input, {source}. Name another folder."
-        )
-
-
-def _still_ours(path: Path) -> bool:
-    """Whether a file that an earlier run wrote has not since been replaced by the user's own."""
-    return path.name in (_MODEL, _REPORT, SUMMARY) or is_embedding(path)
 
 
 def plan_job(job: Job) -> list[str]:

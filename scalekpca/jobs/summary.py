@@ -21,7 +21,7 @@ from scalekpca.methods.sampling import take
 from scalekpca.methods.saved import Saved
 from scalekpca.runtime.memory import peak_memory
 from scalekpca.runtime.session import Session
-from scalekpca.storage.results import SUMMARY_FORMAT
+from scalekpca.storage.ownership import SUMMARY_FORMAT
 
 _EXPLAINED_UP_TO = 200  # features. The cost of contributions grows with their square.
 

@@ -3,7 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -20,6 +21,8 @@ class Data(NamedTuple):
     sample: np.ndarray  # in random order
     variance: float  # of all cells together
     scaled: Callable[[np.ndarray], np.ndarray]  # from the input's units
+    # Rows whose distances stand for all rows' better than the sample's. They take a pass to find.
+    stratified: Callable[[], np.ndarray] | None = None
 
 
 class Kernel(ABC):
@@ -49,6 +52,19 @@ class Kernel(ABC):
     def resolved(self, data: Data) -> Self:
         """The kernel with all that depends on the training rows made definite."""
         return self
+
+    def changed(self, **fields: Any) -> Self:
+        """A copy with these fields. A subclass's own constructor is not called again."""
+        other = copy(self)
+        for name, value in fields.items():
+            object.__setattr__(other, name, value)
+        return other
+
+    @property
+    def own_name(self) -> str | None:
+        """The name of the user's code, if this is theirs. That can be neither saved nor hashed."""
+        kind = type(self)
+        return None if kind.__module__.startswith("scalekpca.") else kind.__name__
 
     def walk(self) -> Iterator["Kernel"]:
         """The kernel and all that it is made of."""
@@ -111,18 +127,12 @@ class WithGamma(Kernel):
         if self.gamma not in (None, "median", "scale"):
             require_number(self, "gamma", least=0, also=", 'median' or 'scale'")
 
-    def distances(self, sample: np.ndarray) -> np.ndarray:
-        """What gamma multiplies, for each pair of rows that differ. Dot products have none."""
-        return np.empty(0)
-
     def resolved(self, data: Data) -> Self:
         n_features = data.sample.shape[1]
         if self.gamma is None:
-            return replace(self, gamma=1 / n_features)
-        if self.gamma == "median" and (distances := self.distances(data.sample)).size:
-            return replace(self, gamma=float(1 / np.median(distances)))
+            return self.changed(gamma=1 / n_features)
         if isinstance(self.gamma, str):
-            return replace(self, gamma=1 / (n_features * data.variance) if data.variance else 1.0)
+            return self.changed(gamma=1 / (n_features * data.variance) if data.variance else 1.0)
         return self
 
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from scalekpca.errors import InputError, SettingError
 from scalekpca.kernels.base import Data, Kernel
-from scalekpca.kernels.custom import Pairwise
+from scalekpca.kernels.custom import as_kernel
 from scalekpca.kernels.factors import product
 from scalekpca.points import SparseRows, as_points, is_sparse, squared_norms
 from scalekpca.tensors import cast, library, moved
@@ -120,8 +120,8 @@ class Constructed(Kernel):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "columns", list(getattr(self.anchors, "columns", [])))
-        if callable(self.similarity) and not isinstance(self.similarity, Kernel):
-            object.__setattr__(self, "similarity", Pairwise(self.similarity))
+        if callable(self.similarity):
+            object.__setattr__(self, "similarity", as_kernel(self.similarity))
         if not isinstance(self.similarity, Kernel):
             raise SettingError(("similarity",), "must be a function of two rows, or a kernel.")
         try:

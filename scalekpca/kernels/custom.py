@@ -13,6 +13,12 @@ from scalekpca.kernels.base import Kernel
 from scalekpca.points import is_sparse
 from scalekpca.tiling import spans
 
+# Of scikit-learn's kernels, those that are positive semi-definite in any number of dimensions.
+_POSITIVE = {
+    *("RBF", "Matern", "RationalQuadratic", "DotProduct", "ConstantKernel", "WhiteKernel"),
+    *("Sum", "Product"),
+}
+
 
 @dataclass(frozen=True)
 class Pairwise(Kernel):
@@ -21,6 +27,10 @@ class Pairwise(Kernel):
     function: Callable[..., float]
     parameters: dict[str, Any] = field(default_factory=dict)
     positive: ClassVar[bool] = False  # it may well be, but nothing may rely on that
+
+    @property
+    def own_name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
 
     def left(self, rows: np.ndarray, dtype: DTypeLike) -> list[Any]:
         return [rows[[i]] for i in range(len(rows))] if is_sparse(rows) else list(rows)
@@ -55,7 +65,9 @@ class BlockKernel(Kernel):
     Set `positive = True` if it is positive semi-definite on any rows, which allows Nyström.
     """
 
-    positive: ClassVar[bool] = False
+    @property
+    def positive(self) -> bool:
+        return False
 
     @abstractmethod
     def block(self, a: Any, b: Any) -> Any:
@@ -76,6 +88,25 @@ class BlockKernel(Kernel):
     def diagonal(self, rows: np.ndarray) -> np.ndarray:
         blocks = (rows[span] for span in spans(len(rows), 64))
         return np.concatenate([self.tile(block, block).diagonal() for block in blocks])
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianProcessKernel(BlockKernel):
+    """A kernel from sklearn.gaussian_process.kernels, which takes two blocks of rows."""
+
+    function: Any
+
+    @property
+    def own_name(self) -> str:
+        return type(self.function).__name__
+
+    @property
+    def positive(self) -> bool:
+        parts = [self.function, *self.function.get_params().values()]
+        return all(type(part).__name__ in _POSITIVE for part in parts if hasattr(part, "diag"))
+
+    def block(self, a: Any, b: Any) -> Any:
+        return self.function(*(x.toarray() if is_sparse(x) else x for x in (a, b)))
 
 
 @dataclass(frozen=True)
@@ -100,9 +131,18 @@ class Precomputed(Kernel):
         )
 
 
+def own_parts(kernel: Kernel) -> list[Kernel]:
+    return [part for part in kernel.walk() if part.own_name]
+
+
 def own_names(kernel: Kernel) -> list[str]:
-    """The parts that are the user's own code, which can be neither saved nor fingerprinted."""
-    own = [
-        getattr(k, "function", k) for k in kernel.walk() if isinstance(k, Pairwise | BlockKernel)
-    ]
-    return [getattr(code, "__name__", type(code).__name__) for code in own]
+    return [str(part.own_name) for part in own_parts(kernel)]
+
+
+def as_kernel(given: Any, parameters: dict[str, Any] | None = None) -> Kernel:
+    """From a kernel object, one of scikit-learn's Gaussian-process kernels, or a function."""
+    if isinstance(given, Kernel):
+        return given
+    if callable(getattr(given, "is_stationary", None)) and hasattr(given, "diag"):
+        return GaussianProcessKernel(given)
+    return Pairwise(given, parameters or {})

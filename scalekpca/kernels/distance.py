@@ -3,12 +3,12 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scalekpca.kernels.base import WithGamma
+from scalekpca.kernels.base import Data, WithGamma
 from scalekpca.kernels.exp2 import exp2_minus
 from scalekpca.kernels.factors import SparseFactor, factor, product
 from scalekpca.kernels.fused import can_fuse_product, fused_exp2_product
@@ -43,6 +43,17 @@ class OfDistance(WithGamma):
     @property
     def _rate(self) -> float:
         return self.gamma / math.log(2)
+
+    @abstractmethod
+    def distances(self, sample: np.ndarray) -> np.ndarray:
+        """What gamma multiplies, for each pair of rows that differ."""
+
+    def resolved(self, data: Data) -> Self:
+        if self.gamma == "median":
+            distances = self.distances(data.stratified() if data.stratified else data.sample)
+            if distances.size:
+                return self.changed(gamma=float(1 / np.median(distances)))
+        return super().resolved(data)
 
     def left(self, rows: np.ndarray, dtype: DTypeLike) -> Any:
         return self._operand(rows, dtype, order=1)
@@ -99,7 +110,7 @@ class RBF(OfDistance):
         exp2_minus(out, self.offset)
 
     def fused_product(self, rows: Any, columns: Any, vectors: Any) -> Any:
-        if not can_fuse_product(rows.shape[1], vectors):
+        if self.own_name or not can_fuse_product(rows.shape[1], vectors):
             return None
         left, right = self.left(rows, np.float32), self.right(columns, np.float32)
         if len(left.far) and len(right.far):

@@ -8,10 +8,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 
-from scalekpca.kernels.loops import compiled
+from scalekpca.kernels.compiling import Compiled
 from scalekpca.tensors import is_tensor
 
 
@@ -38,8 +37,7 @@ def _compile(
             result = power * (series * fraction) + (power - offset)
             values[i] = math.copysign(result / (two + result), values[i]) if as_tanh else result
 
-    kind = numba.from_dtype(real)
-    return compiled(exp2, None if as_tanh else (kind[::1], kind, kind))
+    return Compiled(exp2, as_tanh)
 
 
 _EXP2, _TANH = (
@@ -54,7 +52,8 @@ _EXP2, _TANH = (
 def exp2_minus(tile: Any, offset: float, sign: int = 1) -> None:
     """Replace each t in a contiguous tile by 2**min(sign t, 0) - offset, which is 0 or 1."""
     if not is_tensor(tile):
-        _EXP2[tile.itemsize](tile.reshape(-1), offset, sign)
+        real = tile.dtype.type
+        _EXP2[tile.itemsize](tile.reshape(-1), real(offset), real(sign))
     elif offset:
         tile.mul_(sign * math.log(2)).clamp_(max=0).expm1_()
     else:

@@ -3,25 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 
+from scalekpca.kernels.compiling import Compiled
 from scalekpca.kernels.fused import can_fuse, fused_l1_distances
 from scalekpca.tensors import is_tensor, library
 
 L1_STEP = 4  # features taken at once, to load and store each sum less often
-
-
-def compiled(function: Callable[..., None], signature: Any = None) -> Callable[..., None]:
-    options: dict[str, Any] = {
-        "nogil": True,
-        "error_model": "numpy",
-        "fastmath": {"contract", "nnan", "nsz"},
-    }
-    try:
-        return numba.njit(signature, cache=True, **options)(function)
-    except RuntimeError:  # nowhere to write the cache, as in a read-only container
-        return numba.njit(signature, **options)(function)
 
 
 def _shared_terms(overlap: bool) -> Callable[..., None]:
@@ -48,13 +36,13 @@ def _shared_terms(overlap: bool) -> Callable[..., None]:
                         y = column[j]
                         sums[where[j]] += abs(x - y) - abs(x) - abs(y) if overlap else x * y
 
-    return compiled(add)
+    return Compiled(add, overlap)
 
 
 add_shared_terms = {overlap: _shared_terms(overlap) for overlap in (False, True)}
 
 
-@compiled
+@Compiled
 def _add_l1(rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     for first in range(0, len(columns), 64):  # this many of `columns` stay in cache
         for i in range(len(out)):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from scalekpca.errors import SettingError, suggestion
-from scalekpca.kernels.base import Kernel
+from scalekpca.kernels.base import Kernel, WithGamma
 from scalekpca.kernels.combined import Constructed, Product, Sum
-from scalekpca.kernels.custom import Precomputed, own_names
+from scalekpca.kernels.custom import Precomputed
 from scalekpca.kernels.distance import RBF, Exponential, Laplacian
 from scalekpca.kernels.dot import Cosine, Linear, Logistic, Polynomial, Sigmoid
 
@@ -33,6 +33,9 @@ def parameter_names(kind: Any) -> list[str]:
 
 def to_spec(kernel: Kernel) -> dict[str, Any]:
     """The user's own code is only named."""
+    if kernel.own_name:
+        resolved = {"gamma": kernel.gamma} if isinstance(kernel, WithGamma) else {}
+        return {"own": kernel.own_name} | resolved
     if isinstance(kernel, Sum):
         weighted = zip(kernel.parts, kernel.weights, strict=True)
         return {"sum": [to_spec(part) | {"weight": weight} for part, weight in weighted]}
@@ -41,10 +44,8 @@ def to_spec(kernel: Kernel) -> dict[str, Any]:
     if isinstance(kernel, Constructed):
         anchors = np.asarray(kernel.anchors).tolist()
         return {"similarity": to_spec(kernel.similarity), "anchors": anchors}
-    for name, kind in NAMED.items():
-        if type(kernel) is kind:
-            return {"name": name} | {key: getattr(kernel, key) for key in parameter_names(kind)}
-    return {"own": own_names(kernel)[0]}
+    name = next(name for name, kind in NAMED.items() if type(kernel) is kind)
+    return {"name": name} | {key: getattr(kernel, key) for key in parameter_names(type(kernel))}
 
 
 def from_spec(spec: Any, own: Iterator[Kernel] | None = None) -> Kernel:
@@ -55,10 +56,11 @@ def from_spec(spec: Any, own: Iterator[Kernel] | None = None) -> Kernel:
     keys = spec.keys()
     if "weight" in keys:
         return from_spec({"sum": [spec]}, own)
-    if keys == {"own"} and own:
+    if "own" in keys and own:
         if (kernel := next(own, None)) is None:
             raise SettingError(("kernel",), f"lacks {spec['own']}. Pass the whole kernel.")
-        return kernel
+        is_rule = not isinstance(getattr(kernel, "gamma", 0.0), float | int)
+        return kernel.changed(gamma=spec["gamma"]) if is_rule and "gamma" in spec else kernel
     if keys == {"sum"} and isinstance(spec["sum"], list):
         terms = [dict(part) if isinstance(part, dict) else {"name": part} for part in spec["sum"]]
         weights = tuple(term.pop("weight", 1) for term in terms)

@@ -1,8 +1,6 @@
 """Noticing a gamma with which the kernel is nearly the identity or nearly linear, and a column
 that decides nearly all of the distances."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from scalekpca.kernels import RBF, Kernel, Polynomial, Product, Sum
@@ -41,7 +39,7 @@ def advice(kernel: Kernel, similarity: float, data: Data, n_rows: int) -> list[s
         fault = "so small that the kernel is nearly linear, and the components are plain PCA's"
     else:
         return []
-    usual = replace(kernel, gamma="median").resolved(data).gamma
+    usual = kernel.changed(gamma="median").resolved(data).gamma
     return [f"gamma={kernel.gamma:.3g} is {fault}. Try gamma='median', about {usual:.3g}."]
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from scalekpca.data.rows import Rows
 from scalekpca.errors import InputError
 from scalekpca.kernels import Kernel, Linear, Precomputed
-from scalekpca.methods.covariance import serves
+from scalekpca.methods.covariance import suits
 from scalekpca.methods.settings import Settings
 from scalekpca.operators.device import require_device_form
 from scalekpca.options import Options
@@ -38,7 +38,7 @@ def choose_method(rows: Rows, settings: Settings, session: Session) -> Choice:
     method = settings.method
     if method == "auto":
         large = n_rows > _EXACT_UP_TO and kernel != Linear() and settings.n_components
-        large = large and not serves(rows, settings, session)
+        large = large and not suits(rows, settings, session)
         method = "nystrom" if positive and not for_exact and (for_nystrom or large) else "exact"
     if method == "nystrom" and kernel == Precomputed():
         raise InputError(

@@ -36,14 +36,19 @@ class _Features(NamedTuple):
 
 
 def serves(rows: Rows, settings: Settings, session: Session) -> bool:
+    if not suits(rows, settings, session):
+        return False
+    resources = session.resources()
+    return resources.fits(*_memory(rows, settings, resources))
+
+
+def suits(rows: Rows, settings: Settings, session: Session) -> bool:
     """Unless the user chose how to work with the kernel matrix, or that is the smaller one."""
     free = settings.eigen_solver == session.compute.kernel_storage == "auto"
     if not (free and settings.formula in FACTORED and rows.n_features < len(rows)):
         return False
-    if rows.is_sparse and rows.n_features > _SPARSE_UP_TO and settings.n_components:
-        return False  # a few products with the sparse rows cost less than their covariance
-    resources = session.resources()
-    return resources.fits(*_memory(rows, settings, resources))
+    # A few products with wide sparse rows cost less than their covariance.
+    return not (rows.is_sparse and rows.n_features > _SPARSE_UP_TO and settings.n_components)
 
 
 def _memory(rows: Rows, settings: Settings, resources: Resources) -> tuple[float, float]:

@@ -12,6 +12,7 @@ from scalekpca.errors import ConvergenceError, InputError, LimitError
 from scalekpca.kernels import RBF, Linear, Precomputed
 from scalekpca.kernels.custom import own_names
 from scalekpca.kernels.fused import MOST_FEATURES
+from scalekpca.methods.basis import as_basis
 from scalekpca.methods.choice import choose_method
 from scalekpca.methods.covariance import explain_covariance, fit_covariance, serves
 from scalekpca.methods.exact import fit_exact
@@ -130,7 +131,7 @@ def _exact(rows: Rows, settings: Settings, session: Session, copy: bool) -> Mode
     if serves(rows, settings, session):
         return fit_covariance(rows, settings, session)
     if settings.formula != Precomputed():
-        rows = session.as_basis(rows)
+        rows = session.sendable(rows)
     planner, tol = planner_for(rows, settings, session), settings.tolerance(len(rows))
     rng = np.random.default_rng(settings.random_state)
     if planner.first_plan(tol).storage == "zarr":  # these refuse before anything is read
@@ -138,18 +139,19 @@ def _exact(rows: Rows, settings: Settings, session: Session, copy: bool) -> Mode
     if planner.given:
         problem, matrix = pose_given(rows, planner.rows, rng, session)
         return fit_exact(problem, matrix, settings, planner, rng)
-    wanted = copy if rows.in_memory else session.executor.in_process
+    wanted, is_ours = copy if rows.in_memory else session.executor.in_process, False
     if wanted and rows.nbytes < _LOADED_SHARE * planner.resources.memory:
         loaded = planner.holding(rows.nbytes)
         if loaded.can_plan():
             rows = rows.holding(rows.array.copy()) if rows.in_memory else session.load(rows)
-            planner = replace(loaded, rows=rows)
+            planner, is_ours = replace(loaded, rows=rows), True
+    basis = rows if is_ours else as_basis(rows, session)
     first = planner.first_plan(tol)
     with blas_threads(1):
         problem = pose(rows, settings, rng, session)
         matrix = computed_matrix(problem, first, rng, session)
     with nullcontext() if first.wants_blas_threads else blas_threads(1):
-        return fit_exact(problem, matrix, settings, planner, rng)
+        return fit_exact(problem, matrix, settings, planner, rng).on_basis(basis)
 
 
 def _nystrom(rows: Rows, settings: Settings, may_go_exact: bool, session: Session) -> Model:

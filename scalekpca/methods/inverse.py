@@ -22,6 +22,7 @@ from scalekpca.tiling import spans
 
 _WHOLE_UP_TO = 2000  # rows, all of which then form the basis
 _ROWS, _LANDMARKS, _TRIAL_ROWS = 20_000, 1000, 500
+_CELLS = 2**24  # of the sample, which then takes 134 MB
 _WIDTHS, _ALPHAS = (1 / 8, 1 / 2, 2), np.logspace(-7, 1, 9)
 
 
@@ -49,25 +50,29 @@ def require_invertible(rows: Rows, settings: Settings, session: Session) -> None
             f"The inverse of sparse rows of {rows.n_features:,} features would be dense. Make "
             "them dense first, or do without it."
         )
-    session.resources().require("Learning the inverse", _memory(min(len(rows), 500), rows))
+    session.resources().require(
+        "Learning the inverse", _memory(min(len(rows), _sample_size(rows)), rows)
+    )
+
+
+def _sample_size(rows: Rows) -> int:
+    return min(_ROWS, max(_WHOLE_UP_TO, _CELLS // rows.n_features))
 
 
 def _memory(n_sampled: int, rows: Rows) -> int:
     side = n_sampled if n_sampled <= _WHOLE_UP_TO else 2 * _LANDMARKS
-    return 8 * (4 * n_sampled * rows.n_features + 4 * side**2)
+    return 8 * (2 * n_sampled * rows.n_features + 4 * side**2)
 
 
 def learn_inverse(model: Model, rows: Rows, settings: Settings, session: Session) -> Expansion:
     """Kernel ridge regression with an intercept, from the scores of a sample to its rows."""
-    rng, size = np.random.default_rng(settings.random_state), min(len(rows), _ROWS)
-    while size > 500 and not session.resources().fits(_memory(size, rows)):
-        size = size * 3 // 4
+    rng, size = np.random.default_rng(settings.random_state), min(len(rows), _sample_size(rows))
     indices = np.sort(rng.choice(len(rows), size, replace=False))
     raw = take(rows.scaled(Scaling()), indices, session)
     scores = sampled_scores(model, rows, indices, session, raw)
     targets = model.expansion.scaling(raw)
-    mean = targets.mean(axis=0)
-    targets = targets - mean
+    del raw
+    targets -= (mean := targets.mean(axis=0))
 
     # With a given alpha, the kernel is the model's own, as in scikit-learn.
     own, order = model.expansion.kernel, rng.permutation(size)

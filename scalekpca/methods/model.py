@@ -53,6 +53,12 @@ class Model:
         assert self.eigenvectors is not None
         return self.eigenvectors[places] * np.sqrt(self.eigenvalues)
 
+    def on_basis(self, basis: Rows) -> "Model":
+        """With another copy of its training rows, unscaled."""
+        basis = basis.scaled(self.expansion.basis.scaling)
+        center = self.center and replace(self.center, basis=basis)
+        return replace(self, expansion=replace(self.expansion, basis=basis), center=center)
+
     def first(self, count: int) -> "Model":
         vectors, names = self.eigenvectors, ("eigenvalues", "eigenvalue_error", "residuals")
         return replace(

@@ -23,7 +23,7 @@ _MOST_STEPS, _RESTARTS = 100, 32
 
 
 def needs_inverse(kernel: object) -> bool:
-    return not isinstance(kernel, RBF | Linear)
+    return type(kernel) not in (RBF, Linear)
 
 
 def denoiser(model: Model) -> Expansion:
@@ -46,7 +46,7 @@ class Denoised:
     def of(cls, model: Model) -> "Denoised":
         expansion, extent = model.expansion, model.extent
         inverse: Expansion | _FixedPoint | None = model.inverse
-        if isinstance(expansion.kernel, RBF):
+        if type(expansion.kernel) is RBF:
             inverse = _FixedPoint.of(model, expansion.kernel)
         elif expansion.kernel == Linear():
             inverse = exact_inverse(model)

@@ -3,6 +3,7 @@
 import uuid
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from scalekpca.kernels.distance import OfDistance
 from scalekpca.methods.advice import advice, dominant_column, mean_similarity, plain_parts
 from scalekpca.methods.extent import Extent
 from scalekpca.methods.fingerprint import fingerprint
+from scalekpca.methods.sampling import stratified_by_norm
 from scalekpca.methods.settings import Settings
 from scalekpca.methods.survey import survey
 from scalekpca.points import typical_row
@@ -49,17 +51,22 @@ def pose(rows: Rows, settings: Settings, rng: np.random.Generator, session: Sess
     checkpoints = session.work_dir.fit_checkpoints(digest(content, *recipe))
     # Their last bits depend on how the rows were cut into tasks, and must not change on a rerun.
     mean, variance = checkpoints.remember("moments", lambda: (seen.mean, seen.variance))
-    scaling = Scaling()
+    scaling, centering = Scaling(), Scaling(None if rows.is_sparse else mean)
     if settings.standardize:
         scale = deviations(mean, variance, rows.indicators)
-        scaling, mean, variance = Scaling(mean, scale), 0 * mean, variance / scale**2
+        scaling = centering = Scaling(mean, scale)
+        mean, variance = 0 * mean, variance / scale**2
 
     data = Data(scaling(seen.sample), float(variance.mean() + mean.var()), scaling)
+    if len(seen.sample) < len(rows):
+        seed = np.random.default_rng(settings.random_state)  # whose draws change no others
+        ranked = partial(stratified_by_norm, rows.scaled(centering), seed, session)
+        data = data._replace(stratified=cache(ranked))
     kernel = deepcopy(settings.formula).resolved(data)  # the user may change their own later
     parts = plain_parts(kernel)
     similarities = [mean_similarity(part, data) for part in parts]
-    if isinstance(kernel, OfDistance):
-        kernel = replace(kernel, offset=float(not similarities[0] <= 0.5))
+    if isinstance(kernel, OfDistance) and not kernel.own_name:
+        kernel = kernel.changed(offset=float(not similarities[0] <= 0.5))
 
     constant = not seen.variance.any()
     notes = [

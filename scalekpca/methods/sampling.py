@@ -7,9 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from scalekpca.data.rows import Rows, require_finite
-from scalekpca.methods.survey import within
+from scalekpca.methods.survey import sample_size, within
 from scalekpca.points import squared_norms, stack
 from scalekpca.runtime.session import Session
+
+_RANKED_ROWS, _RANKED_CELLS = 2**19, 2**26  # up to which ranking all rows takes a moment
+_DRAWN_SHARE = 8  # one in this many of those is drawn from more, and held: at most 67 MB
+_TILT = 0.01
 
 Score = Callable[[np.ndarray], np.ndarray]
 
@@ -63,6 +67,26 @@ def draw_pool(
     drawn = tickets < rates * (1 - 1e-12)  # the row that set the threshold is not drawn
     points = take(rows, indices[drawn].astype(np.int64), session)
     return Pool(points, rates[drawn], tickets[drawn], largest)
+
+
+def stratified_by_norm(rows: Rows, rng: np.random.Generator, session: Session) -> np.ndarray:
+    """Scaled rows at evenly spaced ranks of their norm, so that their order does not matter.
+
+    A row's norm largely decides its distances from the others, so these stand for all rows far
+    better than a random sample does. Of very many rows, a large random sample is ranked.
+    """
+    size = sample_size(rows)
+    if len(rows) > (most := max(size, min(_RANKED_ROWS, _RANKED_CELLS // rows.width))):
+        drawn = np.sort(rng.choice(len(rows), max(size, most // _DRAWN_SHARE), replace=False))
+        rows = Rows.of(take(rows, drawn, session))
+    order = np.argsort(session.collect("Sampling", _norms, rows))
+    return take(rows, np.sort(order[(2 * np.arange(size) + 1) * len(rows) // (2 * size)]), session)
+
+
+def _norms(rows: Rows) -> np.ndarray:
+    """With a slight tilt, which orders rows of one length, such as unit rows, by their content."""
+    tilt = 1 + _TILT * np.cos(np.arange(rows.n_features) ** 2)
+    return np.concatenate([(points * points) @ tilt for _, points in rows.blocks()])
 
 
 def draw_tickets(seed: int, first_row: int, count: int) -> np.ndarray:

@@ -11,9 +11,9 @@ from scalekpca.data.arrays import SparseArray
 from scalekpca.data.dataset import Layout
 from scalekpca.data.rows import Rows, Scaling
 from scalekpca.errors import InputError
-from scalekpca.kernels import BlockKernel, Kernel, Pairwise
+from scalekpca.kernels import Kernel
 from scalekpca.kernels.base import WithGamma
-from scalekpca.kernels.custom import own_names
+from scalekpca.kernels.custom import own_names, own_parts
 from scalekpca.kernels.distance import OfDistance
 from scalekpca.kernels.specs import from_spec, to_spec
 from scalekpca.methods.exact import mean_of_basis
@@ -129,12 +129,11 @@ class Saved:
 def _kernel(facts: dict[str, Any], settings: Settings) -> Kernel:
     kernel = deepcopy(settings.formula)
     if "kernel" in facts:
-        own = (part for part in kernel.walk() if isinstance(part, Pairwise | BlockKernel))
-        kernel = from_spec(facts["kernel"], own)
+        kernel = from_spec(facts["kernel"], iter(own_parts(kernel)))
     elif isinstance(kernel, WithGamma):  # version 1 held only the resolved gamma
         kernel = replace(kernel, gamma=facts["gamma"])
     offset = facts["kernel_offset"]
-    return replace(kernel, offset=offset) if isinstance(kernel, OfDistance) else kernel
+    return kernel.changed(offset=offset) if isinstance(kernel, OfDistance) else kernel
 
 
 def _center(model: Model, arrays: dict[str, Any]) -> Expansion | None:

@@ -14,7 +14,8 @@ from pydantic import (
 )
 
 from scalekpca.errors import SettingError
-from scalekpca.kernels import Kernel, Pairwise, Precomputed
+from scalekpca.kernels import Kernel, Precomputed
+from scalekpca.kernels.custom import as_kernel
 from scalekpca.kernels.specs import from_spec, kind_named, parameter_names, to_spec
 from scalekpca.options import Options
 from scalekpca.points import as_points
@@ -37,7 +38,7 @@ def _a_kernel(kernel: Any) -> Any:
 def _plain(kernel: Any) -> Any:
     if isinstance(kernel, str):
         return kernel
-    return to_spec(kernel if isinstance(kernel, Kernel) else Pairwise(kernel))
+    return to_spec(as_kernel(kernel))
 
 
 def _not_zero(count: int) -> int:
@@ -83,9 +84,7 @@ class KernelSettings(Options):
         if isinstance(self.kernel, str):
             kind = kind_named(self.kernel)
             return kind(**{name: getattr(self, name) for name in parameter_names(kind)})
-        if isinstance(self.kernel, Kernel):
-            return self.kernel
-        return Pairwise(self.kernel, self.kernel_params or {})
+        return as_kernel(self.kernel, self.kernel_params)
 
     @property
     def kernel_name(self) -> str:

@@ -14,6 +14,7 @@ from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
 
 _SAMPLE_SIZE = 1000
+_SAMPLE_CELLS, _LEAST_SAMPLE = 2**22, 64  # very wide rows are fewer, and lie at more even distances
 
 Features = Callable[[np.ndarray], np.ndarray]
 
@@ -86,7 +87,7 @@ def survey(
 
     With `features`, the moments are those of what it makes of the rows.
     """
-    indices = np.sort(rng.choice(len(rows), min(len(rows), _SAMPLE_SIZE), replace=False))
+    indices = np.sort(rng.choice(len(rows), sample_size(rows), replace=False))
     total: list[Moments] = []
     parts = []
 
@@ -97,9 +98,14 @@ def survey(
     least = 0 if origin is None else 2 * rows.n_features  # rows, to be worth a d x d result
     session.stream("Reading", _survey_part, rows, (indices, origin, features), merge, least=least)
     n, mean, squares, low, high = total[0]
-    sample = stack(parts)[rng.permutation(len(indices))].astype(np.float64)
+    sample = stack(parts)[rng.permutation(len(indices))].astype(np.float64, copy=False)
     variance = (squares if origin is None else squares.diagonal()) / n
     return Survey(mean, variance, low, high, sample, squares)
+
+
+def sample_size(rows: Rows) -> int:
+    """It does not depend on the memory limit, since gamma depends on it."""
+    return min(len(rows), _SAMPLE_SIZE, max(_LEAST_SAMPLE, _SAMPLE_CELLS // rows.width))
 
 
 def within(indices: np.ndarray, span: slice | Rows) -> np.ndarray:
@@ -110,7 +116,7 @@ def _survey_part(
     rows: Rows, indices: np.ndarray, origin: np.ndarray | None, features: Features | None
 ) -> tuple[Moments, np.ndarray]:
     block = rows.read()
-    height = max(256, 65536 // rows.width)  # to stay in cache
+    height = max(min(256, rows.block_rows), 65536 // rows.width)  # to stay in cache
     height = height if origin is None else max(height, 4 * rows.n_features)
     parts = (block[span] for span in spans(len(block), len(block) if rows.is_sparse else height))
     measured = (Moments.of(features(part) if features else part, origin) for part in parts)

@@ -29,7 +29,7 @@ _FLOAT32_EPS = float(np.finfo(np.float32).eps)
 def require_device_form(kernel: Kernel, sparse: bool, device: Device) -> None:
     if kernel == Precomputed():
         what, remedy = "a precomputed kernel, which has no tiles to compute", "Give the rows"
-    elif lacking := [part for part in kernel.walk() if not part.takes_tensors]:
+    elif lacking := [part for part in kernel.walk() if part.own_name or not part.takes_tensors]:
         names = " and ".join(own_names(kernel)) or type(lacking[0]).__name__
         what, remedy = f"your own kernel, {names}", "Use the built-in kernels"
     elif sparse:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from scalekpca.data.rows import BLOCK_ROWS, Rows, Scaling, require_finite
+from scalekpca.data.rows import Rows, Scaling, require_finite
 from scalekpca.kernels import Kernel, Precomputed
 from scalekpca.operators.device import Panel, Rectangle, require_device_form
 from scalekpca.operators.sweep import require_finite_kernel
@@ -109,12 +109,13 @@ class Expansion:
         resources, width = session.resources(), self.basis.width + self.sizes["width"]
         room = resources.worker_memory // (8 * resources.threads_per_worker)
         panel = min(device.panel(width), max(512, min(_DEVICE_BASIS_BYTES, room) // (8 * width)))
-        return replace(self, placement=Placement(device, resources.rows_per_block(width), panel))
+        height = resources.rows_per_block(width) or self.basis.block_rows
+        return replace(self, placement=Placement(device, height, panel))
 
     @property
     def height(self) -> int:
         """Rows that are scaled and projected at once."""
-        return self.placement.height if self.placement else BLOCK_ROWS
+        return self.placement.height if self.placement else self.basis.block_rows
 
     def apply(self, rows: Rows, known: np.ndarray | None = None) -> np.ndarray:
         """The finished values for unscaled rows that fit in memory, from `known` ones if given."""
@@ -213,7 +214,8 @@ class Expansion:
         if self.placement:
             return spans(len(self.basis), self.placement.panel)
         size = _BASIS_BYTES // (8 * (self.basis.width + self.width))
-        return spans(len(self.basis), max(512, size // _TILE * _TILE or size))
+        least = min(512, self.basis.block_rows)
+        return spans(len(self.basis), max(least, size // _TILE * _TILE or size))
 
     def by_precision(self, points: np.ndarray) -> list[Group]:
         """The points that float32 serves, and those that need float64."""

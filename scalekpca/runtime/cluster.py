@@ -66,7 +66,7 @@ class Cluster(Executor):
         self._workers: list[str] = []
         self._turns, self._counted_at = count(), 0.0
         with ExitStack() as stack:
-            self._client = connect(scheduler, compute, stack)
+            self.client = connect(scheduler, compute, stack)
             self._count_workers()
             self._require_same_package()
             self._cleanup = stack.pop_all()
@@ -88,7 +88,7 @@ class Cluster(Executor):
         workers = list(self._workers)
         options: dict[str, Any] = {"allow_other_workers": True, "pure": False}
         asked = [
-            _Remote(partial(self._client.submit, question, workers=[worker], **options))
+            _Remote(partial(self.client.submit, question, workers=[worker], **options))
             for worker in workers
         ]
         for remote in asked:
@@ -102,9 +102,12 @@ class Cluster(Executor):
                 raise type(error)(f"On the worker {worker}: {error}") from None
         return answers
 
+    def wait_for(self, futures: list[Any]) -> list[Any]:
+        return [self._finished(_Remote(partial(_identity, f)), fetch=True) for f in futures]
+
     def _other_answers(self, question: Callable[[], object], expected: object) -> dict[str, Any]:
         try:
-            answers = self._client.run(question, on_error="return")
+            answers = self.client.run(question, on_error="return")
         except _LOST:
             raise ClusterError(_SCHEDULER_LOST) from None
         others = {worker: answer for worker, answer in answers.items() if answer != expected}
@@ -119,7 +122,7 @@ class Cluster(Executor):
         for worker, found in self._other_answers(question, __version__).items():
             require_version(f"The worker {worker}", found, __version__)
         try:  # the scheduler unpickles tasks too
-            found = self._client.run_on_scheduler(question)
+            found = self.client.run_on_scheduler(question)
         except (ImportError, AttributeError) as error:
             found = error
         require_version("The scheduler", found, __version__)
@@ -176,16 +179,19 @@ class Cluster(Executor):
         key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
         # Results that stay are dealt out evenly, since they decide where later tasks run.
         where = {"workers": self._next_worker(), "allow_other_workers": True} if spread else {}
-        return self._client.submit(_on_worker, __version__, function, *values, key=key, **where)
+        return self.client.submit(_on_worker, __version__, function, *values, key=key, **where)
 
     def _scatter(self, value: Any) -> Future:
         if isinstance(value, Rows) and value.path in self.relayed:
             value = value.holding(value.read())
-        return self._client.scatter([value], self._next_worker(), hash=False, timeout=2)[0]
+        try:
+            return self.client.scatter([value], self._next_worker(), hash=False, timeout=2)[0]
+        except KeyError as worker:  # which has left since they were counted
+            raise ConnectionError(f"The worker {worker} is gone.") from None
 
     def _compute(self, rows: Rows) -> Future:
-        block = self._client.compute(rows.array)
-        return self._client.submit(rows.holding(None).holding, block, pure=False)
+        block = self.client.compute(rows.array)
+        return self.client.submit(rows.holding(None).holding, block, pure=False)
 
     def _next_worker(self) -> list[str]:
         return [self._workers[next(self._turns) % len(self._workers)]]
@@ -217,7 +223,7 @@ class Cluster(Executor):
         self.worker_memory = min(w["memory_limit"] or 0 for w in workers.values()) or None
 
     def _roll_call(self) -> dict[str, Any]:
-        client = self._client
+        client = self.client
         try:
             if client.status == "running":
                 identity = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=60)
@@ -234,6 +240,10 @@ def _ends_within(future: Future, seconds: float) -> bool:
         except TimeoutError:
             return False
     return True
+
+
+def _identity(value: Any) -> Any:
+    return value
 
 
 def _on_worker(version: str, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -9,6 +9,7 @@ from dask.utils import parse_bytes
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from scalekpca.options import Options
+from scalekpca.redacting import keep_secret
 from scalekpca.runtime.memory import machine_memory
 
 
@@ -83,6 +84,9 @@ class Compute(Options):
         pattern=r"^(cpu|torch:cpu|cuda(:[0-9]{1,3})?)$",
         description="'cpu', 'cuda', a numbered card such as 'cuda:1', or 'torch:cpu'",
     )
+
+    def model_post_init(self, _: Any) -> None:
+        keep_secret([self.work_dir, self.scheduler])
 
     def with_jobs(self, n_jobs: int | None) -> "Compute":
         """With scikit-learn's `n_jobs` as `n_workers`, unless that is set."""

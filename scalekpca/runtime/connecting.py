@@ -4,7 +4,6 @@ import logging
 import os
 import pkgutil
 import signal
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -13,12 +12,13 @@ from typing import Any
 
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, SpecCluster
+from distributed.core import Status
 from distributed.deploy import Cluster
 
 from scalekpca.errors import InputError, SettingError
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.device import count_cards
-from scalekpca.storage.paths import temporary_folder
+from scalekpca.storage.paths import temporary_folder, temporary_parent
 
 # Importing a module runs it, so a job file may name only these.
 _CLUSTER_PACKAGES = (
@@ -75,7 +75,7 @@ def _start(spec: dict[str, Any], compute: Compute, cleanup: ExitStack) -> Cluste
     if kind is LocalCluster:
         # Starting workers leaves their one-thread settings in this process's environment.
         cleanup.callback(_restore_environment, dict(os.environ))
-        folder = cleanup.enter_context(temporary_folder(Path(tempfile.gettempdir())))
+        folder = cleanup.enter_context(temporary_folder(temporary_parent()))
         n_workers, n_threads = compute.n_workers or CPU_COUNT, 1
         if compute.device != "cpu":  # a process for each card, with a share of the cores
             n_workers = (
@@ -98,12 +98,36 @@ def _start(spec: dict[str, Any], compute: Compute, cleanup: ExitStack) -> Cluste
     try:
         with _children_ignoring_ctrl_c() if kind is LocalCluster else nullcontext():
             cluster = kind(**arguments)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise SettingError(("scheduler",), f"cannot start {spec['class']}: {error}") from None
+    except (TypeError, ValueError, RuntimeError, OSError) as error:
+        raise _refusal(spec["class"], error) from None
     cleanup.callback(cluster.close)
     if kind is not LocalCluster and "n_workers" not in arguments:
-        cluster.scale(compute.n_workers or 1)
+        try:
+            cluster.scale(compute.n_workers or 1)
+            if isinstance(cluster, SpecCluster):
+                cluster.sync(_submitted, cluster)
+        except (RuntimeError, OSError, ValueError) as error:
+            raise _refusal(spec["class"], error) from None
     return cluster
+
+
+async def _submitted(cluster: SpecCluster) -> None:
+    """`scale` submits in the background, where a queue's refusal would go unseen."""
+    await cluster
+    jobs = list(cluster.workers.values())
+    try:
+        for job in jobs:
+            await job
+    finally:
+        for job in jobs:
+            if job.status == Status.created:  # which the cluster could not close
+                job.status = Status.failed
+
+
+def _refusal(name: str, error: Exception) -> SettingError:
+    """In the queue's own words, without the job script that dask-jobqueue puts before them."""
+    words = str(error).rpartition("stderr:")[2].strip()
+    return SettingError(("scheduler",), f"cannot start {name}: {words}")
 
 
 def _cluster_class(name: str) -> type[Cluster]:

@@ -2,13 +2,14 @@
 
 import getpass
 import math
+import os
 import sys
 import tempfile
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count
@@ -18,6 +19,7 @@ from typing import Any, NamedTuple, TypeVar
 from scalekpca.errors import DeviceError, InputError
 from scalekpca.runtime.executor import Executor, on_a_worker
 from scalekpca.runtime.memory import format_size
+from scalekpca.storage.paths import locked
 
 Result = TypeVar("Result")
 
@@ -167,14 +169,14 @@ def claim_card(identities: tuple[str, ...]) -> tuple[int, Any]:
 
     The cache keeps the lock until the process ends, so workers may come and go at any time.
     """
-    from filelock import FileLock, Timeout
+    from filelock import Timeout
 
     folder = Path(tempfile.gettempdir())
     for seat in count():
         for index, identity in enumerate(identities):
             path = folder / f"scalekpca-{getpass.getuser()}-{identity}-{seat}.lock"
-            lock = FileLock(path, thread_local=False)
             with suppress(Timeout):
-                lock.acquire(blocking=False)
-                return index, lock
+                held = ExitStack()
+                has_locks = held.enter_context(locked(path))
+                return index if has_locks else os.getpid() % len(identities), held
     raise AssertionError("unreachable")

@@ -4,8 +4,9 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
+from threading import Lock
 from typing import Any, TypeVar
 
 import dask.threaded
@@ -22,6 +23,9 @@ Consumer = Callable[[int, Any], object]
 RESULTS_PER_THREAD = 2  # how far tasks may run ahead of the consumer
 _TASKS_PER_GRAPH = 500  # Dask holds about 7 kB for each
 
+_LIMITING, _unlimited = Lock(), ExitStack()
+_limits: list[int] = []  # on BLAS's threads, that are in force
+
 
 class Executor(ABC):
     """Results are consumed in task order, so sums come out the same on every run."""
@@ -30,6 +34,7 @@ class Executor(ABC):
     threads_per_worker: int
     in_process: bool  # tasks share this process's memory
     on_this_machine: bool
+    client: Any = None  # of a cluster
     worker_memory: int | None = None  # the smallest limit that a worker was started with
 
     def __init__(self, progress: bool | None) -> None:
@@ -70,6 +75,10 @@ class Executor(ABC):
     def ask(self, question: Callable[[], Result]) -> list[Result]:
         """Each worker's answer."""
         return [question()]
+
+    def wait_for(self, futures: list[Any]) -> list[Any]:
+        """The results of work that was given to a Dask client."""
+        return [future.result() for future in futures]
 
     @abstractmethod
     def close(self) -> None: ...
@@ -117,7 +126,8 @@ class Threads(Executor):
         with blas_threads(1):
             for batch in spans(len(tasks), _TASKS_PER_GRAPH):
                 graph = self._graph(function, tasks, consume, range(batch.start, batch.stop))
-                dask.threaded.get(graph, ("use", batch.stop - 1), pool=self._ready)
+                # Keys repeat from graph to graph, so a user's cache must not see them.
+                dask.threaded.get(graph, ("use", batch.stop - 1), pool=self._ready, callbacks=())
 
     def _graph(
         self, function: Callable[..., Any], tasks: Tasks, consume: Consumer, batch: range
@@ -156,9 +166,24 @@ def _after(function: Callable[..., Result], _earlier: None, *arguments: Any) -> 
     return function(*arguments)
 
 
-def blas_threads(count: int) -> Any:
-    """Limit BLAS threads in this process until the returned context ends."""
-    return _blas().limit(limits=count)
+@contextmanager
+def blas_threads(count: int) -> Iterator[None]:
+    """Limit BLAS's threads in this process. Limits may overlap and end in any order."""
+    with _LIMITING:
+        if not _limits:
+            _unlimited.callback(_blas().limit(limits=count).restore_original_limits)
+        elif count < min(_limits):
+            _blas().limit(limits=count)
+        _limits.append(count)
+    try:
+        yield
+    finally:
+        with _LIMITING:
+            _limits.remove(count)
+            if not _limits:
+                _unlimited.close()
+            elif count < min(_limits):
+                _blas().limit(limits=min(_limits))
 
 
 @cache

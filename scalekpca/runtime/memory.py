@@ -1,23 +1,43 @@
 """What memory there is, and what this process has used."""
 
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import psutil
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# By the controller's name, which is empty in version 2 of control groups.
+_LIMIT_FILES = {
+    "": ("memory.max", "memory.high"),
+    "memory": ("memory.limit_in_bytes", "memory.soft_limit_in_bytes"),
+}
 
 
 @cache
 def machine_memory() -> int:
-    """What the machine or container allows. Dask knows too, but its import costs 0.3 s."""
+    """What the machine, container or batch system allows. Dask's own answer costs 0.3 s."""
     limits = [psutil.virtual_memory().total]
-    for path in _CONTAINER_LIMITS:
+    for path in _group_limit_files():
         with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
+            limits.append(int(path.read_text()))
+    if sys.platform != "win32":
+        import resource
+
+        limits += resource.getrlimit(resource.RLIMIT_RSS)
+    return min(limit for limit in limits if limit > 0)
+
+
+def _group_limit_files() -> Iterator[Path]:
+    """Of this process's control group, and of each that it lies within."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        own = Path(group.lstrip("/"))
+        for controller in _LIMIT_FILES.keys() & controllers.split(","):
+            for folder in (own, *own.parents):
+                yield from (_GROUPS / controller / folder / n for n in _LIMIT_FILES[controller])
 
 
 def resident_memory() -> int:

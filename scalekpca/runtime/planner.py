@@ -27,6 +27,7 @@ _LEVELS = [
     (3, 0, False),
 ]
 _LAST_RESORTS = 3  # of the cuts: they are so slow that the solver gives up its spare vectors first
+_ON_RAM_DISK = ", or work_dir to a folder on a disk: this one is a RAM disk"
 _DENSE_UP_TO = 2000  # rows, where this process has the memory and does the work itself
 _MOST_PANELS = 24  # on a cluster, unless threads would idle: traffic grows with their number
 _FREE_BLOCK = 31  # vectors that cost little more than one, where fetching a tile is the work
@@ -83,7 +84,7 @@ class Planner:
             "none": "never formed",
         }
         checked = plan.precision == "float32" and self.session.compute.precision == "auto"
-        here, per_worker = plan.memory(resources, self.rows)
+        here, per_worker = self._memory(plan)
         disk = plan.tile_bytes if plan.storage == "zarr" else 0
         return {
             "Method": f"exact, {plan.solver} solver, tol {tol:g}",
@@ -117,10 +118,10 @@ class Planner:
         if fitting:
             return min(fitting, key=lambda plan: plan.seconds(resources))
         plans = self._plans(precision, storages[0])
-        leanest = min(plans, key=lambda plan: resources.limit_for(*plan.memory(resources, rows)))
+        leanest = min(plans, key=lambda plan: resources.limit_for(*self._memory(plan)))
         what = f"An exact fit of {len(rows):,} rows and {self.count:,} components"
         raise refusal or resources.refusal(
-            what, *leanest.memory(resources, rows), remedy=self._remedy(leanest)
+            what, *self._memory(leanest), remedy=self._remedy(leanest)
         )
 
     @property
@@ -135,7 +136,16 @@ class Planner:
         return width if width < block_width(self.count) else 0
 
     def fits(self, plan: ExactPlan) -> bool:
-        return self.resources.fits(*plan.memory(self.resources, self.rows))
+        return self.resources.fits(*self._memory(plan))
+
+    def _memory(self, plan: ExactPlan) -> tuple[float, float]:
+        here, per_worker = plan.memory(self.resources, self.rows)
+        on_ram_disk = plan.storage == "zarr" and self._stores_in_memory
+        return here + (plan.tile_bytes if on_ram_disk else 0), per_worker
+
+    @property
+    def _stores_in_memory(self) -> bool:
+        return not self.resources.remote_store and self.session.work_dir.is_in_memory
 
     def _plans(self, precision: Precision, storage: Storage) -> Iterator[ExactPlan]:
         """Plans from the fastest to the leanest."""
@@ -215,9 +225,12 @@ class Planner:
         if session.device:
             holds = session.executor.in_process
             return ["recompute", "memory"] if holds else ["recompute"]
+        if len(self.rows) <= _DENSE_UP_TO:  # spares a small fit the look at the mounts
+            return ["recompute", "memory"]
         shared_disk = session.executor.on_this_machine
         if not shared_disk and session.work_dir.named:
             shared_disk = session.workers_see(session.work_dir.claim())
+        shared_disk = shared_disk and not self._stores_in_memory
         return ["recompute", "memory", "zarr"] if shared_disk else ["recompute", "memory"]
 
     def _remedy(self, plan: ExactPlan) -> str:
@@ -226,7 +239,8 @@ class Planner:
                 return "set eigen_solver to 'auto'"
             return "set n_components to a small number, such as 10"
         if any(map(self.fits, self._plans(plan.precision, "recompute"))):
-            return "set kernel_storage to 'auto'"
+            on_ram_disk = plan.storage == "zarr" and self._stores_in_memory
+            return "set kernel_storage to 'auto'" + (_ON_RAM_DISK if on_ram_disk else "")
 
         def too_many(count: int) -> bool:
             plans = replace(self, count=count)._plans(plan.precision, plan.storage)

@@ -100,13 +100,13 @@ class Resources:
         )
 
     def rows_per_block(self, width: int) -> int:
-        """Taller blocks, where there is memory to spare, wait less often for the GIL."""
+        """Taller blocks wait less often for the GIL. Zero if there is no memory to spare."""
         room = self.worker_memory // (40 * self.threads_per_worker)
         if self.device:  # each block is one turn on the card
             blocks = min(room // (8 * width), self.device.panel(width)) // BLOCK_ROWS
         else:
             blocks = min(4, min(_BLOCK_BYTES, room) // (8 * width * BLOCK_ROWS))
-        return BLOCK_ROWS * max(1, blocks)
+        return BLOCK_ROWS * blocks
 
     def rows_per_task(self, rows: Rows, width: int, work: int) -> int:
         """Rows for a task that holds `width` numbers and computes `work` kernel values for each."""

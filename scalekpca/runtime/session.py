@@ -13,13 +13,13 @@ import numpy as np
 from dask.system import CPU_COUNT
 
 from scalekpca.data.rows import Rows
-from scalekpca.errors import InputError
+from scalekpca.errors import InputError, LimitError
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.device import Device, find_device
 from scalekpca.runtime.executor import Executor, Threads, blas_threads, on_a_worker
-from scalekpca.runtime.memory import resident_memory
+from scalekpca.runtime.memory import format_size, resident_memory
 from scalekpca.runtime.resources import Resources
-from scalekpca.storage.paths import is_url
+from scalekpca.storage.paths import free_bytes, is_url
 from scalekpca.storage.work_dir import WorkDir
 
 Result = TypeVar("Result")
@@ -42,13 +42,34 @@ class Session:
             worker_limit = min(worker_limit, own_share) if self.compute.memory_limit else own_share
         return Resources(
             limit=self.compute.limit_bytes,
-            held=resident_memory() if self.whole_process else 0,
+            held=self.work_dir.bytes_in_memory + (resident_memory() if self.whole_process else 0),
             worker_limit=None if executor.in_process else worker_limit,
             n_threads=executor.n_threads,
             threads_per_worker=executor.threads_per_worker,
             remote_store=is_url(self.work_dir.named),
             device=self.device,
         )
+
+    def require_disk(self, what: str, size: float, remedy: str = "") -> None:
+        """Refuse local working files of this size, unless there is room for them."""
+        folder, other = self.work_dir.local_parent(), "set work_dir to a folder on a larger disk"
+        remedy = ", or ".join(filter(None, [other, remedy]))
+        if self.work_dir.is_in_memory:
+            self.resources().require(f"{what} in {folder}, a RAM disk,", size, remedy=remedy)
+        if size > (free := free_bytes(folder)):
+            raise LimitError(
+                f"{what} takes {format_size(size)} of disk, but {folder} has {format_size(free)} "
+                f"free. Make room, or {remedy}."
+            )
+
+    @contextmanager
+    def with_threads(self, n_threads: int) -> Iterator["Session"]:
+        """For work that would not fit in memory on all of this process's threads."""
+        if not self.executor.in_process or n_threads == self.executor.n_threads:
+            yield self
+            return
+        with closing(Threads(n_threads, self.compute.progress)) as executor:
+            yield replace(self, executor=executor)
 
     @contextmanager
     def apart(self) -> Iterator["Session"]:
@@ -90,7 +111,7 @@ class Session:
                 )
             self.executor.relayed.add(rows.path)  # our own copy of a table, say
 
-    def as_basis(self, rows: Rows) -> Rows:
+    def sendable(self, rows: Rows) -> Rows:
         """The rows, in memory if workers cannot read them: a model's basis travels with it."""
         if rows.path not in self.executor.relayed:
             return rows

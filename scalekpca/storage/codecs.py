@@ -13,5 +13,5 @@ CHUNK_BYTES = 2**22
 
 def chunk_shape(shape: tuple[int, ...], itemsize: int = 8) -> tuple[int, ...]:
     """Whole rows, a few megabytes at a time."""
-    height = min(shape[0], CHUNK_BYTES // (itemsize * math.prod(shape[1:])))
-    return (max(1, height), *shape[1:])
+    height = min(shape[0], CHUNK_BYTES // (itemsize * math.prod(shape[1:]) or 1))
+    return tuple(max(1, side) for side in (height, *shape[1:]))

@@ -12,9 +12,14 @@ from scalekpca.errors import InputError
 from scalekpca.storage.codecs import CHECKED, chunk_shape
 from scalekpca.storage.labels import read_label
 from scalekpca.storage.paths import zarr_store
+from scalekpca.storage.sealed import Sealed
 from scalekpca.tiling import spans
 
 FORMAT, _VERSION = "scalekpca-model", 3
+_REPLACED = (
+    "The model in {} was replaced or removed after it was loaded, and its rows were too large to "
+    "hold. Load it again, or with a higher memory_limit."
+)
 
 
 def write_model(path: Path, facts: dict[str, Any], arrays: Mapping[str, Any]) -> None:
@@ -69,16 +74,24 @@ def read_model(path: Path, most_bytes: float) -> tuple[dict[str, Any], dict[str,
             ):
                 raise _damaged(path, f"a part of {name} is missing")
             if array.nbytes > most_bytes and name.startswith("basis"):
-                for span in spans(shape[0], array.chunks[0]):
-                    array[span]  # reading checks the checksum
-                arrays[name] = array
+                arrays[name] = Sealed.of(array, _REPLACED.format(path))  # which reads it all
             else:
                 arrays[name] = array[...]
         except InputError:
             raise
         except (OSError, ValueError, KeyError, TypeError):
             raise _damaged(path, f"{name} cannot be read") from None
+    if _digest(label) != (read_label(path, FORMAT) or {}).get("sha256"):
+        raise InputError(f"The model in {path} was replaced while it was loaded. Load it again.")
     return label["model"], arrays
+
+
+def is_only_a_model(path: Path) -> bool:
+    """Whether the folder holds a saved model, and nothing that its label does not list."""
+    if not (label := read_label(path, FORMAT)):
+        return False
+    own = {"zarr.json", "fisher", *label.get("arrays", ())}
+    return all(entry.name in own or entry.name.startswith(".") for entry in path.iterdir())
 
 
 def _damaged(path: Path, how: str) -> InputError:

@@ -1,24 +1,11 @@
 """Putting results in place all at once, and only over results of our own."""
 
-import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from scalekpca.errors import InputError
 from scalekpca.storage.paths import is_url, make_folder, move, temporary_folder
-
-SUMMARY, SUMMARY_FORMAT = "summary.json", "scalekpca-summary"
-
-
-def earlier_results(folder: Path) -> set[str]:
-    """The files that an earlier run's summary says it wrote."""
-    try:
-        summary = json.loads((folder / SUMMARY).read_bytes())
-        listed = set(summary["files"]) if summary["format"] == SUMMARY_FORMAT else set()
-        return listed & {entry.name for entry in folder.iterdir()}
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
 
 
 class Staging:
@@ -47,8 +34,8 @@ class Staging:
     def _require_free(self, name: str) -> None:
         if name not in self._ours and _is_there(self._folder / name):
             raise InputError(
-                f"{self._folder / name} exists and is not known to be a result of scalekpca, so it "
-                "is never replaced. Move it, or name another output."
+                f"{self._folder / name} exists and is not known to be a result of scalekpca, or "
+                "has been changed since, so it is never replaced. Move it, or name another output."
             )
 
 
@@ -56,8 +43,9 @@ class Staging:
 def staged(folder: Path, ours: set[str], overwrite: bool) -> Iterator[Staging]:
     """If the block succeeds, what it wrote takes the place of `ours` in `folder`."""
     if ours and not overwrite:
+        names = ", ".join(sorted(name for name in ours if not name.startswith(".")))
         raise InputError(
-            f"{folder} already holds results: {', '.join(sorted(ours))}. Pass --overwrite to "
+            f"{folder} already holds results: {names}. Pass --overwrite to "
             "replace them, or name another output."
         )
     created = [] if is_url(folder) else [p for p in (folder, *folder.parents) if not p.exists()]

@@ -1,23 +1,26 @@
 """The folder for a run's working files."""
 
-import tempfile
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from scalekpca.errors import InputError
 from scalekpca.storage.checkpoints import Checkpoints
 from scalekpca.storage.paths import (
     as_path,
     free_bytes,
+    is_in_memory,
     is_url,
+    locked,
     make_folder,
     remove,
     temporary_folder,
+    temporary_parent,
 )
 
-_CHECKPOINTS, _SCORES = "scalekpca-checkpoints", "scores"
+CHECKPOINTS, _SCORES = "scalekpca-checkpoints", "scores"
 
 
 class WorkDir:
@@ -35,7 +38,27 @@ class WorkDir:
 
     @property
     def free_bytes(self) -> float:
-        return free_bytes(self.named or Path(tempfile.gettempdir()))
+        return free_bytes(self.named or temporary_parent())
+
+    @cached_property
+    def is_in_memory(self) -> bool:
+        """Whether local working files lie on a RAM disk."""
+        return is_in_memory(self.named if self.named and self._is_local else temporary_parent())
+
+    @property
+    def bytes_in_memory(self) -> int:
+        """What the files of this run take of the memory."""
+        if self._scratch is None or not self.is_in_memory:
+            return 0
+        return sum(file.stat().st_size for file in self._scratch.rglob("*"))
+
+    @property
+    def _is_local(self) -> bool:
+        return self.named is not None and not is_url(self.named)
+
+    def local_parent(self) -> Path:
+        """Where local temporary folders go."""
+        return self.claim() if self._is_local else temporary_parent()
 
     @property
     def kernel_path(self) -> Path | None:
@@ -45,9 +68,7 @@ class WorkDir:
     def scratch(self) -> Path:
         """A local folder that is removed when the run ends."""
         if self._scratch is None:
-            local = self.named and not is_url(self.named)
-            parent = self.claim() if local else Path(tempfile.gettempdir())
-            self._scratch = self._cleanup.enter_context(temporary_folder(parent))
+            self._scratch = self._cleanup.enter_context(temporary_folder(self.local_parent()))
         return self._scratch
 
     def is_scratch(self, path: Path) -> bool:
@@ -61,7 +82,7 @@ class WorkDir:
             try:
                 make_folder(self.named)
                 if not is_url(self.named):
-                    self._cleanup.enter_context(FileLock(self.named / "scalekpca.lock", timeout=0))
+                    self._cleanup.enter_context(locked(self.named / "scalekpca.lock"))
             except Timeout:
                 raise InputError(
                     f"Another run is using the work_dir {self.named}. Wait for it to end, or name "
@@ -78,14 +99,14 @@ class WorkDir:
         """Those of one fit. Any other fit's are stale, and are removed."""
         if self.named is None:
             return Checkpoints(None)
-        folder = self.claim() / _CHECKPOINTS
-        for other in folder.glob("*"):
+        folder = self.claim() / CHECKPOINTS
+        for other in list(folder.iterdir()) if folder.exists() else []:
             if other.name not in (identity, _SCORES):
                 remove(other)
         return Checkpoints(folder / identity)
 
     def score_checkpoints(self) -> Checkpoints:
-        return Checkpoints(self.named and self.claim() / _CHECKPOINTS / _SCORES)
+        return Checkpoints(self.named and self.claim() / CHECKPOINTS / _SCORES)
 
     def discard_scores(self) -> None:
         """They are not needed once all results are written."""

@@ -31,6 +31,7 @@ def read_npz(path: Path, opening: Opening) -> Contents:
         members = {name.removesuffix(".npy"): name for name in archive.namelist()}
 
         def unpacked(name: str) -> Path:
+            opening.scratch.require_disk(archive.getinfo(members[name]).file_size)
             target = opening.scratch.new_folder() / "array.npy"
             with archive.open(members[name]) as packed, target.open("wb") as file:
                 shutil.copyfileobj(packed, file)

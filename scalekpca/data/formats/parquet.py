@@ -9,11 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from scalekpca.data.formats.opening import Opening
-from scalekpca.data.locating import PARQUET_ENDINGS, is_data_name, natural_order
+from scalekpca.data.locating import PARQUET_ENDINGS, is_data_name, natural_order, without_results
 from scalekpca.data.table.cells import BATCH_CELLS, Batch, numbered
 from scalekpca.errors import InputError
 from scalekpca.storage.paths import is_url
-from scalekpca.storage.results import earlier_results
+
+_BATCH_BYTES = 8 * BATCH_CELLS
+_LEAST_ROWS = 64  # of a batch, however wide, since each column has its cost
+_FIRST_ROWS = 16  # that show how long the text is
+_TEXT_ROWS = 1024  # in one step, in case later text is longer
 
 
 def read_parquet(path: Path, opening: Opening) -> Iterator[Batch]:
@@ -47,17 +51,13 @@ def _partitions(folder: Any) -> tuple[dict[Path, dict[str, Any]], list[pa.Field]
         name: folder / name.removeprefix(root).lstrip("/")
         for name in ds.dataset(root, schema=pa.schema([]), **options).files
     }
-    results = {
-        parent / name
-        for parent in {file.parent for file in found.values()}
-        for name in earlier_results(parent)
-    }
+    theirs = set(without_results(found.values(), folder))
     files = [
         name
         for name, file in found.items()
         if file.suffix.lower() in ("", *PARQUET_ENDINGS)
         and is_data_name(file.name)
-        and results.isdisjoint([file, *file.parents])
+        and file in theirs
     ]
     if not files:
         return {}, []
@@ -78,19 +78,36 @@ def _file(path: Path, source: str, opening: Opening) -> Iterator[Batch]:
     with path.open("rb") as raw, ParquetFile(raw, buffer_size=2**14, pre_buffer=False) as file:
         if not file.metadata.num_rows:
             return
-        group = next(
-            g for g in map(file.metadata.row_group, range(file.num_row_groups)) if g.num_rows
-        )
-        chunks = [group.column(index) for index in range(group.num_columns)]
-        sizes = [chunk.total_uncompressed_size for chunk in chunks]
+        groups = [g for g in map(file.metadata.row_group, range(file.num_row_groups)) if g.num_rows]
+        chunks = [groups[0].column(index) for index in range(file.metadata.num_columns)]
         # Each column's reader holds a page and a dictionary, of a megabyte each at most.
-        held = sum(2 * min(size, 2**21) + 2**15 for size in sizes)
-        what = f"Reading the {len(sizes):,} columns of {source} side by side"
+        held = sum(2 * min(chunk.total_uncompressed_size, 2**21) + 2**15 for chunk in chunks)
+        what = f"Reading the {len(chunks):,} columns of {source} side by side"
         opening.scratch.require_memory(what, held)
-        row_bytes = max(8 * sum(chunk.num_values for chunk in chunks), sum(sizes)) // group.num_rows
-        batches = file.iter_batches(max(64, 8 * BATCH_CELLS // row_bytes), use_threads=False)
+        n_cells = sum(chunk.num_values for chunk in chunks) / groups[0].num_rows
+        row_bytes = max(8 * n_cells, *(group.total_byte_size / group.num_rows for group in groups))
+        height = max(_FIRST_ROWS, int(_BATCH_BYTES / row_bytes))
+        if any(chunk.physical_type == "BYTE_ARRAY" for chunk in chunks):
+            batches = _with_text(file, height)
+        else:
+            batches = file.iter_batches(max(_LEAST_ROWS, height), use_threads=False)
         index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
         yield from with_index(batches, index, source)
+
+
+def _with_text(file: Any, height: int) -> Iterator[pa.RecordBatch]:
+    """Repeated text may be thousands of times its size in the file, so it comes in small steps."""
+    first = next(file.iter_batches(_FIRST_ROWS, use_threads=False))
+    step = min(height, _TEXT_ROWS, max(1, _BATCH_BYTES * len(first) // first.nbytes))
+    parts, n_rows, n_bytes = [], 0, 0
+    for part in file.iter_batches(step, use_threads=False):
+        parts.append(part)
+        n_rows, n_bytes = n_rows + len(part), n_bytes + part.get_total_buffer_size()
+        if n_rows >= max(height, _LEAST_ROWS) or n_bytes > 4 * _BATCH_BYTES:
+            yield from pa.Table.from_batches(parts).combine_chunks().to_batches()
+            parts, n_rows, n_bytes = [], 0, 0
+    if parts:
+        yield from pa.Table.from_batches(parts).combine_chunks().to_batches()
 
 
 def with_index(batches: Iterator[pa.RecordBatch], index: list[Any], source: str) -> Iterator[Batch]:

@@ -47,4 +47,4 @@ def read_zip(path: Path, opening: Opening) -> Contents:
 
 def _batches(open_bytes: Opener, opening: Opening) -> Iterator[Batch]:
     usual_decimal = opening.trained.decimal if opening.trained else None
-    return text_batches(open_bytes, opening.spec, usual_decimal, opening.source)
+    return text_batches(open_bytes, opening.spec, usual_decimal, opening.source, opening.scratch)

@@ -44,7 +44,7 @@ def _sheet(book: Any, name: str, opening: Opening) -> Iterator[Batch]:
         rows = sheet.iter_rows(preserve_errors=True) if sheet.height else ()
         csv.writer(file, delimiter="\t").writerows(map(_spelled, row) for row in rows)
     spec = opening.spec.model_copy(update={"delimiter": "tab", "encoding": "utf-8"})
-    return text_batches(lambda: path.open("rb"), spec, None, opening.source)
+    return text_batches(lambda: path.open("rb"), spec, None, opening.source, opening.scratch)
 
 
 def _load(book: Any, name: str) -> Any:

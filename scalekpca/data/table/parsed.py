@@ -2,20 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from scalekpca.data.dataset import Input, Layout
 from scalekpca.data.names import Names, listed
+from scalekpca.data.scratch import Scratch
 from scalekpca.data.table.cells import BATCH_CELLS, Batch
 from scalekpca.data.table.columns import Column, new_column
 from scalekpca.data.table.copied import copied_columns
 from scalekpca.data.table.roles import Roles
-from scalekpca.errors import InputError
+from scalekpca.errors import InputError, LimitError
 from scalekpca.tiling import spans
 
+MOST_COLUMNS = 200_000
+_COLUMN_BYTES = 6000  # to parse one column and keep what is known of it, as measured
 _SUMMARY_WORDS = ("total", "totals", "sum", "mean", "average", "median")
 
 
@@ -28,7 +30,7 @@ class Parsed:
         spec: Input,
         trained: Layout | None,
         source: str,
-        folder: Path,
+        scratch: Scratch,
     ) -> None:
         batches = (batch for batch in batches if len(batch.cells))
         if (first := next(batches, None)) is None:
@@ -36,12 +38,14 @@ class Parsed:
         self.roles = roles = Roles.of(first, spec, trained)
         self.columns = candidate_columns(first, roles, spec, trained)
         self._copied = copied_columns(roles)
+        folder = scratch.new_folder()
         self._numbers, self._copies = folder / "numbers", folder / "copies"
         self._heights: list[int] = []
         self.decimal, self.n_bare, self.notes = first.decimal, 0, list[str]()
         with self._numbers.open("wb") as file, self._copies.open("wb") as copies:
             for batch in chain([first], batches):
                 cells = _in_order(batch, roles.names)
+                scratch.require_disk(8 * len(batch.cells) * sum(c.height for c in self.columns))
                 for column, place in zip(self.columns, roles.candidates, strict=True):
                     file.write(column.read(cells[place], batch).data)
                 arrays = [copy.read(cells[place], batch) for place, copy in self._copied.items()]
@@ -77,6 +81,17 @@ class Parsed:
                     ]
                     yield np.ascontiguousarray(np.vstack(parts).T), [cells[span] for cells in typed]
         self._numbers.unlink()
+
+
+def require_width(n_columns: int, source: str, scratch: Scratch) -> None:
+    if n_columns > MOST_COLUMNS:
+        raise LimitError(
+            f"{source} has about {n_columns:,} columns, and a table may have {MOST_COLUMNS:,}. If "
+            "its rows share one line, break it. Otherwise save the data as .npy or Zarr."
+        )
+    scratch.require_memory(
+        f"Reading the {n_columns:,} columns of {source}", _COLUMN_BYTES * n_columns
+    )
 
 
 def candidate_columns(

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import accumulate
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ import pyarrow as pa
 from scalekpca.data.dataset import Dataset, Input, Layout
 from scalekpca.data.names import listed
 from scalekpca.data.rows import FileArray, Rows
+from scalekpca.data.scratch import Scratch
 from scalekpca.data.table.cells import TRUE_OR_FALSE, Batch
 from scalekpca.data.table.columns import CategoryColumn, Column, ListColumn
 from scalekpca.data.table.features import choose_features
@@ -23,7 +23,7 @@ def spool(
     batches: Iterable[Batch],
     spec: Input,
     source: str,
-    folder: Path,
+    scratch: Scratch,
     trained: Layout | None = None,
     point_cloud: bool = False,
     keep_gaps: bool = False,
@@ -32,7 +32,7 @@ def spool(
 
     With `keep_gaps`, missing cells stay as NaN, whatever `spec` says.
     """
-    parsed = Parsed(batches, spec, trained, source, folder)
+    parsed = Parsed(batches, spec, trained, source, scratch)
     used, left_out = choose_features(parsed.columns, parsed.roles.definite, point_cloud, source)
     features = [parsed.columns[index] for index in used]
     layout = _layout(parsed, features, spec)
@@ -42,6 +42,8 @@ def spool(
     elif spec.missing == "mean" and not keep_gaps:
         layout = replace(layout, fill=_fill(features, trained, source))
 
+    scratch.require_disk(8 * parsed.n_rows * len(layout.columns or []))
+    folder = scratch.new_folder()
     n_kept, matrix, carried = 0, folder / "rows", folder / "carried"
     names, stream = tuple(parsed.copied_names.values()), None
     with matrix.open("wb") as file, ExitStack() as stack:

@@ -34,7 +34,7 @@ def features_in_rows(
     naming = [spec.id] if spec.id else _naming_columns(first)
     own = {"id": next(iter(naming), None), "exclude": samples + naming[1:]}
     own_spec = Input(path=source, missing_values=spec.missing_values).model_copy(update=own)
-    table = spool(chain([first], batches), own_spec, source, scratch.new_folder(), keep_gaps=True)
+    table = spool(chain([first], batches), own_spec, source, scratch, keep_gaps=True)
     names = None
     if table.carried_names:
         names = pa.concat_arrays([as_text(batch.column(1)) for batch in table.carried_batches()])

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import IO, Any
 
@@ -18,7 +19,9 @@ import pyarrow.csv
 from scalekpca.data.dataset import Input
 from scalekpca.data.locating import not_read
 from scalekpca.data.names import listed
+from scalekpca.data.scratch import Scratch
 from scalekpca.data.table.cells import Batch, to_numpy
+from scalekpca.data.table.parsed import require_width
 from scalekpca.data.table.roles import UNNAMED
 from scalekpca.data.text.dialect import Dialect, sniff
 from scalekpca.data.text.splitting import WHITESPACE, is_number, single_spaced
@@ -27,12 +30,15 @@ from scalekpca.errors import InputError
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 _HEAD_LINES, _HEAD_CHARACTERS = 400, 2**17
+_WIDE_HEAD_LINES, _WIDE_HEAD_CHARACTERS = 8, 2**20  # of a very wide table, whose cells take memory
+MOST_CHARACTERS = 2**23  # in one line: forty for each column of the widest table
+_BLOCK_COPIES = 40  # bytes for each character of a block: its text, its cells and their numbers
 _CLOSING_CHARACTERS = 4096  # at a file's end, within which lines may be remarks
 _GENES_IN_ROWS = re.compile(r"#1\.[23]\s|!(Series|Sample|series)_")  # how GCT and GEO files start
 
 
 def text_batches(
-    open_bytes: Opener, spec: Input, usual_decimal: str | None, source: str
+    open_bytes: Opener, spec: Input, usual_decimal: str | None, source: str, scratch: Scratch
 ) -> Iterator[Batch]:
     encoding = spec.encoding or _encoding(open_bytes, source)
     encoding = (
@@ -41,14 +47,16 @@ def text_batches(
     csv.field_size_limit(2**31 - 1)  # its default would take a long note for a stray quote
     try:
         with open_bytes() as file, io.TextIOWrapper(file, encoding) as text:
-            start = text.readline()
-            head = _head(chain([start], text), spec.skip_rows or 0)
+            start = _line(text, source)
+            lines = iter(partial(_line, text, source), "")
+            head = _head(chain([start], lines), spec.skip_rows or 0)
         if any("\0" in line for line in head):
             raise _not_text(source)
+        _require_room(head, source, scratch)
         dialect = sniff(head, spec, usual_decimal, source)
         notes = _on_genes(head, spec, source) if _GENES_IN_ROWS.match(start) else ()
         with open_bytes() as file, io.TextIOWrapper(file, encoding, newline="") as text:
-            for batch in _batches(text, dialect, source):
+            for batch in _batches(text, dialect, source, scratch.memory):
                 yield replace(batch, notes=notes + batch.notes)
                 notes = ()
     except UnicodeError as error:
@@ -57,14 +65,32 @@ def text_batches(
         ) from None
 
 
+def _line(text: IO[str], source: str) -> str:
+    if len(line := text.readline(MOST_CHARACTERS + 1)) > MOST_CHARACTERS:
+        raise InputError(
+            f"{source} has a line of more than {MOST_CHARACTERS:,} characters, which is the limit. "
+            "Put each row on a line of its own, or save the data as .npy or Zarr."
+        )
+    return line
+
+
+def _require_room(head: list[str], source: str, scratch: Scratch) -> None:
+    """Judged by whichever delimiter would cut the most cells."""
+    last = max(head[-3:], key=len, default="")
+    width = 1 + max(*map(last.count, ",;\t|"), len(last.split()) - 1)
+    require_width(width, source, scratch)
+
+
 def _head(lines: Iterator[str], skipped: int) -> list[str]:
     """The first lines. GEO's marker lines are many, and as wide as the table, so they go blank."""
-    head, n_lines, n_characters, started = [], -skipped, 0, False
+    head, n_lines, n_characters, total, started = [], -skipped, 0, 0, False
     for line in lines:
         started = started or not (line.startswith("!") or line.isspace())
         head.append(line if started and not line.startswith("!series_") else "\n")
         n_lines, n_characters = n_lines + started, n_characters + len(line) * (n_lines >= 30)
-        if n_lines > 30 + _HEAD_LINES or n_characters > _HEAD_CHARACTERS:
+        total += len(head[-1])
+        enough = n_lines > 30 + _HEAD_LINES or n_characters > _HEAD_CHARACTERS
+        if enough or (total > _WIDE_HEAD_CHARACTERS and n_lines >= _WIDE_HEAD_LINES):
             break
     return head
 
@@ -86,10 +112,11 @@ def _on_genes(head: list[str], spec: Input, source: str) -> tuple[str, ...]:
 def _encoding(open_bytes: Opener, source: str) -> str:
     """Judged on the first lines that are not plain ASCII, wherever they come."""
     with open_bytes() as file:
-        blocks = iter(lambda: file.read(2**16) + file.readline(), b"")
+        blocks = iter(lambda: file.read(2**16) + file.readline(2**16), b"")
         sample = next((block for block in blocks if not block.isascii()), b"")
     if len(sample) % 2:
         sample = sample.removesuffix(b"\n")  # half a UTF-16 character
+    sample = sample.rstrip(bytes(range(128, 256))) if len(sample) >= 2**17 else sample  # cut short
     promised = ["utf_8", "utf_16", "cp1252"]
     match = charset_normalizer.from_bytes(sample, cp_isolation=promised, threshold=1).best()
     if match is None:
@@ -104,12 +131,13 @@ def _not_text(source: str) -> InputError:
     )
 
 
-def _batches(text: IO[str], dialect: Dialect, source: str) -> Iterator[Batch]:
+def _batches(text: IO[str], dialect: Dialect, source: str, memory: int) -> Iterator[Batch]:
     for _ in range(dialect.skip_lines):
-        text.readline()
+        _line(text, source)
     line, row = dialect.skip_lines + 1, 1
     index = dialect.names[:1] if UNNAMED.match(dialect.names[0]) else []
-    for block, is_last in _blocks(text, max(2**21, 4096 * len(dialect.names))):
+    size = max(2**21, min(4096 * len(dialect.names), memory // _BLOCK_COPIES))
+    for block, is_last in _blocks(partial(_whole_rows, text, size, source)):
         if dialect.delimiter == WHITESPACE:
             block = "\n".join(map(single_spaced, io.StringIO(block, newline=None))) + "\n"
         cells, lines, others, line = _parse(block, dialect, line, source)
@@ -141,11 +169,11 @@ def _batches(text: IO[str], dialect: Dialect, source: str) -> Iterator[Batch]:
         row += length
 
 
-def _blocks(text: IO[str], size: int) -> Iterator[tuple[str, bool]]:
+def _blocks(read: Callable[[], str]) -> Iterator[tuple[str, bool]]:
     """Each with whether it is the last. That is never so short that it holds only remarks."""
-    block = _whole_rows(text, size)
+    block = read()
     while block:
-        following = _whole_rows(text, size)
+        following = read()
         if len(following) < _CLOSING_CHARACTERS:
             block, following = block + following, ""
         yield block, not following
@@ -178,11 +206,11 @@ def _other_remarks(
     return {line: row.text for line, row in others.items()}
 
 
-def _whole_rows(text: IO[str], size: int) -> str:
+def _whole_rows(text: IO[str], size: int, source: str) -> str:
     """About `size` characters that end with a row, not inside a quoted cell."""
-    parts = [text.read(size) + text.readline()]
+    parts = [text.read(size) + _line(text, source)]
     quotes = parts[0].count('"')
-    while quotes % 2 and len(parts) < 1000 and (more := text.readline()):
+    while quotes % 2 and len(parts) < 1000 and (more := _line(text, source)):
         parts.append(more)
         quotes += more.count('"')
     return "".join(parts)

@@ -1,11 +1,12 @@
 """The coordinates in which classes are told apart, and their sums over all rows."""
 
+from bisect import bisect
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from scalekpca.centering import remove_means
-from scalekpca.data.rows import BLOCK_ROWS, Rows
+from scalekpca.data.rows import Rows
 from scalekpca.errors import InputError
 from scalekpca.methods.feature_map import FeatureMap
 from scalekpca.methods.landmarks import LandmarkFit, lloyd
@@ -45,7 +46,7 @@ def stratified(
 
 def memory(rank: int, rows: Rows, resources: Resources) -> tuple[float, float]:
     """Peak bytes for this many features: here, and for each worker's tasks."""
-    block = min(len(rows), BLOCK_ROWS) * (2 * rows.width + 3 * rank)
+    block = min(len(rows), rows.block_rows) * (2 * rows.width + 3 * rank)
     task = 8 * ((RESULTS_PER_THREAD + 2) * rank**2 + block) + resources.chunk_bytes(rows)
     choosing = min(len(rows), _ROWS_PER_CENTER * rank) * (2 * rows.width + rank // 3)
     testing = 3 * min(len(rows), LEFT_OUT_ROWS) * rank
@@ -54,18 +55,29 @@ def memory(rank: int, rows: Rows, resources: Resources) -> tuple[float, float]:
     ), resources.threads_per_worker * task
 
 
-def landmark_count(rows: Rows, n_classes: int, settings: Settings, resources: Resources) -> int:
+def landmark_count(rows: Rows, n_classes: int, settings: Settings) -> int:
     count = settings.fixed_landmarks
     if count is None:
         count = len(rows)
         if count > ALL_ROWS_UP_TO:
             count = max(min(max(500, 40 * rows.width), 2200), min(10 * n_classes, 4000))
-        while count > 200 and not resources.fits(*memory(count, rows, resources)):
-            count = count * 9 // 10
-    count = min(count, len(rows)) if isinstance(settings.landmarks, str) else count
-    what = f"Fisher's analysis with {count:,} landmarks"
-    resources.require(what, *memory(count, rows, resources), remedy="lower n_landmarks")
-    return count
+    return min(count, len(rows)) if isinstance(settings.landmarks, str) else count
+
+
+def threads_within_limit(rank: int, rows: Rows, resources: Resources, setting: str) -> int:
+    """A short limit costs threads, and never features. `setting` is what asks for fewer."""
+
+    def fits(rank: int, resources: Resources) -> bool:
+        return resources.fits(*memory(rank, rows, resources))
+
+    while not fits(rank, resources) and not resources.worker_limit and resources.n_threads > 1:
+        fewer = resources.n_threads - 1
+        resources = replace(resources, n_threads=fewer, threads_per_worker=fewer)
+    most = bisect(range(1, rank), False, key=lambda count: not fits(count, resources))
+    remedy = f"set {setting} to at most {most * 9 // 10:,}, which may be less accurate"
+    what = f"Fisher's analysis in {rank:,} dimensions"
+    resources.require(what, *memory(rank, rows, resources), remedy=remedy if most > 1 else "")
+    return resources.n_threads
 
 
 def landmark_features(

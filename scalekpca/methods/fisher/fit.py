@@ -8,8 +8,9 @@ import numpy as np
 from scalekpca.data.rows import Rows, Scaling
 from scalekpca.errors import InputError
 from scalekpca.kernels import Linear
+from scalekpca.methods.basis import as_basis
 from scalekpca.methods.choice import asks_for_nystrom, require_device_can_run
-from scalekpca.methods.covariance import serves
+from scalekpca.methods.covariance import suits
 from scalekpca.methods.fisher.discriminant import Probabilities, Regression
 from scalekpca.methods.fisher.exact import solve_exactly
 from scalekpca.methods.fisher.features import (
@@ -17,9 +18,9 @@ from scalekpca.methods.fisher.features import (
     LEFT_OUT_ROWS,
     landmark_count,
     landmark_features,
-    memory,
     stratified,
     sum_classes,
+    threads_within_limit,
 )
 from scalekpca.methods.fisher.settings import OWN, FisherSettings
 from scalekpca.methods.fit import fit, in_blocks, planner_for
@@ -30,6 +31,7 @@ from scalekpca.runtime.planner import Planner
 from scalekpca.runtime.session import Session
 
 _MOST_CLASSES = 1000
+_MOST_SPARSE_FEATURES = 10_000  # whose covariance takes 800 MB. More go through landmarks.
 
 
 @dataclass(frozen=True)
@@ -75,13 +77,9 @@ def fit_fisher(
     features = base.expansion
     if not features.width:  # all rows are equal
         features = replace(features, weights=np.zeros((len(features.basis), 1)), offset=np.zeros(1))
-    session.resources().require(
-        "Fisher's analysis",
-        *memory(features.width, rows, session.resources()),
-        remedy="lower n_kpca_components",
-    )
-
-    totals = sum_classes(features, rows, codes, session)
+    n_threads = threads_within_limit(features.width, rows, session.resources(), "n_kpca_components")
+    with session.with_threads(n_threads) as fewer:
+        totals = sum_classes(features, rows, codes, fewer)
     mean = totals.sums.sum(axis=0) / len(rows)
     features = replace(features, offset=features.offset + mean)
     variances, axes = np.linalg.eigh(totals.products - len(rows) * np.outer(mean, mean))
@@ -96,9 +94,11 @@ def fit_fisher(
 
     found, model = best.discriminant, base
     if problem and planner:
+        basis = as_basis(problem.rows, session)
         found, expansion, n_sweeps = solve_exactly(
             problem, planner, features, regression, best, codes, rng
         )
+        expansion = replace(expansion, basis=basis)
         model = replace(model, method="exact", details={"eigen_solver": "block"}, n_passes=n_sweeps)
     else:
         expansion = features.mixed(axes @ regression.coefficients(best.alpha) @ found.rotation)
@@ -147,7 +147,9 @@ def _features(
 ) -> tuple[Model, Problem | None, Planner | None]:
     """A model whose values are the features, and what it takes to go on to all rows, if asked."""
     settings = options.for_kpca
-    positive, by_covariance = settings.formula.positive, serves(rows, settings, session)
+    positive, by_covariance = settings.formula.positive, suits(rows, settings, session)
+    if rows.is_sparse and rows.n_features > _MOST_SPARSE_FEATURES:
+        by_covariance = False
     linear = by_covariance and settings.formula == Linear() and not options.n_kpca_components
     if linear and options.alpha in ("auto", 0):
         # The linear discriminant ignores units, so its ridge must not depend on them.
@@ -162,10 +164,11 @@ def _features(
         return fit(rows, settings, session, copy=True), None, None
 
     n_classes = int(codes.max()) + 1
-    count = landmark_count(rows, n_classes, settings, session.resources())
+    count = landmark_count(rows, n_classes, settings)
+    threads_within_limit(count, rows, session.resources(), "n_landmarks")
     whole, planner = count >= len(rows) and isinstance(settings.landmarks, str), None
     if settings.method == "exact" and not whole:
-        rows = session.as_basis(rows)
+        rows = session.sendable(rows)
         planner = planner_for(rows, settings, session)
         planner = replace(planner, count=n_classes, solver="randomized", factored=False)
         planner.plan("float64")  # refuses before anything is read
