@@ -8,7 +8,7 @@ import re
 from typing import Any
 from urllib.parse import quote, unquote
 
-_PORT = re.compile(r"(\[.*\]|[^:]*)(:\d*)?")  # a host, which has no password in it
+_HOST = re.compile(r"(\[.*\]|[^:@]*)(:\d*)?")  # with no user before it
 _GLOB = re.compile(r"[^=]*\.\w+")  # what follows the ? of part-?.csv
 _TELLING_LENGTH = 12  # from which a part of a query is not in other text by chance
 _replacements: dict[str, str] = {}
@@ -44,9 +44,8 @@ def _secrets(url: str) -> dict[str, str]:
         return {}
     found, authority = {}, re.split("[/?#]", rest)[0]
     # People leave / and ? in passwords, which then seem to end the host's name.
-    user = (authority if "@" in authority or _PORT.fullmatch(authority) else rest).rpartition("@")[
-        0
-    ]
+    may_hold_user = rest.partition("?")[0] if "@" in authority else rest
+    user = "" if _HOST.fullmatch(authority) else may_hold_user.rpartition("@")[0]
     if user:
         found[f"://{user}@"], rest = "://***@", rest.removeprefix(f"{user}@")
     path, _, query = rest.partition("?")

@@ -20,9 +20,23 @@ def axis_names(X: Any) -> list[Any]:
 
 def with_features(X: Any, wanted: list[str]) -> Any:
     given = axis_names(X)
-    lookup = Names(given, "X")
+    lookup = Names(list(map(str, given)), "X")
     places = [lookup.find(name, "the model") for name in wanted]
     return X if places == list(range(len(given))) else X[:, places]
+
+
+def part_of(X: Any, key: str) -> Any:
+    """If X is an AnnData, its part that a job's `input.key` named, with the genes' names."""
+    if key == "X" or not (_is(X, "anndata") and hasattr(X, "obs")):
+        return X
+    folder, _, name = key.rpartition("/")
+    holder = getattr(X, folder, None)
+    if holder is None or (folder != "raw" and name not in holder):
+        raise InputError(f"The model was fitted on {key}, which this AnnData does not have.")
+    if folder == "obsm":
+        return holder[name]
+    cells, genes = (holder.X, holder.var) if folder == "raw" else (holder[name], X.var)
+    return type(X)(cells, var=genes[[]])
 
 
 def cells_of(X: Any, room: float) -> tuple[Any, bool]:

@@ -27,7 +27,7 @@ Name = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is in
 Names = Annotated[list[Name], BeforeValidator(lambda x: x if isinstance(x, list) else [x])]
 Codes = Annotated[list[float | str], BeforeValidator(lambda x: x if isinstance(x, list) else [x])]
 
-_TEXT_OPTIONS = {"key", "delimiter", "decimal", "encoding", "header", "skip_rows"}
+_TEXT_OPTIONS = {"key", "delimiter", "decimal", "encoding", "header", "skip_rows", "comments"}
 
 
 def _an_encoding(name: str) -> str:
@@ -75,6 +75,7 @@ class Input(Options):
     header: bool | PositiveInt | None = Field(
         default=None, description="true, false, or how many rows the header has"
     )
+    comments: bool | None = Field(default=None, description="true or false")
     skip_rows: NonNegativeInt | None = Field(default=None, description="a number of lines")
 
     @model_validator(mode="after")

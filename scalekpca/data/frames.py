@@ -36,7 +36,11 @@ def as_frame(X: Any) -> Any:
         frame = nw.from_native(X, pass_through=True)
     except DuplicateError as error:
         raise InputError(f"{error}\nRename all but one of them.") from None
-    return frame if isinstance(frame, nw.DataFrame | nw.LazyFrame) else None
+    if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        return None
+    if frame.implementation.is_polars():  # which reads a stored index as a column
+        return frame.drop(name for name in names_of(frame) if name.startswith("__index_level_"))
+    return frame
 
 
 def names_of(frame: Any) -> list[Any]:
@@ -46,10 +50,10 @@ def names_of(frame: Any) -> list[Any]:
 def with_columns(X: Any, wanted: list[str]) -> Any:
     """The frame X with only the model's columns, in its order."""
     given = names_of(frame := as_frame(X))
-    lookup = Names(given, "X")
+    lookup = Names(list(map(str, given)), "X")
     if (chosen := [given[lookup.find(name, "the model")] for name in wanted]) == given:
         return X
-    return X[chosen] if hasattr(X, "to_dask_array") else frame.select(chosen).to_native()
+    return X[chosen] if hasattr(X, "iloc") else frame.select(chosen).to_native()
 
 
 def require_numeric(frame: Any) -> None:
@@ -94,7 +98,7 @@ def encoded(frame: Any, layout: Layout) -> tuple[np.ndarray, list[str]]:
     spec = Input(path="X", missing_values=layout.missing_values)
     if not len(frame):
         return np.empty((0, len(layout.columns or []))), []
-    batches = list(_batches(frame.to_arrow(), len(layout.columns or [])))
+    batches = list(_batches(frame.to_arrow(), layout))
     roles = Roles.of(batches[0], spec, layout)
     columns, blocks = candidate_columns(batches[0], roles, spec, layout), []
     for batch in batches:
@@ -105,9 +109,14 @@ def encoded(frame: Any, layout: Layout) -> tuple[np.ndarray, list[str]]:
     return np.vstack(blocks), differences(columns, layout, "X")
 
 
-def _batches(table: pa.Table, width: int) -> Iterator[Batch]:
+def _batches(table: pa.Table, layout: Layout) -> Iterator[Batch]:
+    width = len(layout.columns or [])
     parts = (table[span] for span in spans(len(table), max(256, BATCH_CELLS // width)))
-    return numbered((batch for part in parts for batch in part.to_batches() if len(batch)), "X")
+    return numbered(
+        (batch for part in parts for batch in part.to_batches() if len(batch)),
+        "X",
+        decimal=layout.decimal,
+    )
 
 
 def _pandas_converts(frame: Any, name: Any) -> bool:

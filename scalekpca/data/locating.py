@@ -107,6 +107,25 @@ def locate(source: str, known: Collection[str]) -> list[Path]:
     return natural_order(paths)
 
 
+def passed_over(source: str, paths: list[Path], known: Collection[str]) -> list[str]:
+    """A warning, if the source is a folder with more data than these files, which were read."""
+    folder = as_path(source)
+    if paths == [folder] or paths[0].parent != folder:
+        return []
+    endings = {*known, *(end for ends in _OTHER_FORMATS for end in ends)} - {".json"}
+    others = [
+        entry for entry in folder.iterdir() if entry not in paths and is_data_name(entry.name)
+    ]
+    found = [file for entry in others for file in (entry.iterdir() if entry.is_dir() else [entry])]
+    unread = without_results([file for file in found if suffix(file) in endings], folder)
+    if not unread:
+        return []
+    names = listed([str(file).removeprefix(f"{folder}/") for file in natural_order(unread)], 3)
+    return [
+        f"{source} also holds {names}, which were not read. A glob such as **/*.csv goes deeper."
+    ]
+
+
 def without_results(paths: Iterable[Path], root: Path) -> list[Path]:
     """Leaves out what we wrote below `root`: results, models and working files."""
     recorded = cache(recorded_names)

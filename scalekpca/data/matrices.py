@@ -31,7 +31,7 @@ class Matrix:
     names: list[str] | None  # of the features
     row_axis: Axis
     positions: tuple[int, ...] | None  # of a cube
-    feature_axis: int | str | None  # of a cube
+    feature_axis: int | str | None  # its name, or in a cube its number
     notes: tuple[str, ...] = ()
     transposed: bool = False
 
@@ -46,7 +46,9 @@ class Matrix:
             array = opening.scratch.with_last_axis(array, axis)
         rows, names = Rows.of(array, source), _names(axes[axis].labels)
         if len(shape) == 2:
-            return cls(rows, source, names, axes[1 - axis], None, None, transposed=axis == 0)
+            return cls(
+                rows, source, names, axes[1 - axis], None, axes[axis].name, transposed=axis == 0
+            )
         notes: tuple[str, ...] = ()
         if not asked and str(axes[axis].name).lower() in _PLACE_AXES:
             others = " or ".join(str(other.name) for other in axes[:-1])
@@ -103,8 +105,9 @@ def _feature_axis(axes: tuple[Axis, ...], opening: Opening) -> tuple[int, bool]:
     """Its number, and whether a setting chose it."""
     spec, count, names = opening.spec, len(axes), [axis.name for axis in axes]
     wanted = spec.feature_axis
-    if wanted is None and count > 2 and opening.trained:
-        wanted = opening.trained.feature_axis
+    usual = opening.trained.feature_axis if opening.trained else None
+    if wanted is None and (count > 2 or usual in names):
+        wanted = usual
     if spec.transpose and count > 2:
         raise InputError(
             f"{opening.source} has {count} dimensions, so it has no transpose. Set "

@@ -1,5 +1,6 @@
 """Finding columns by name, whatever their letter case and spacing."""
 
+import re
 from collections import Counter, defaultdict
 
 from scalekpca.errors import InputError, suggestion
@@ -52,4 +53,5 @@ def made_unique(names: list[str]) -> list[str]:
 
 
 def _key(name: str) -> str:
+    name = re.sub(r"^(\d+)\.0+$", r"\1", name)  # a wavelength may be written either way
     return "_".join(name.casefold().replace("_", " ").split())

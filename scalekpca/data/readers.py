@@ -18,7 +18,7 @@ from scalekpca.data.formats import groups, labelled, matlab, numpy_files, text_f
 from scalekpca.data.formats.opening import Axis, Contents, Opening, Stored
 from scalekpca.data.formats.parquet import read_parquet
 from scalekpca.data.formats.ply import read_ply
-from scalekpca.data.locating import PARQUET_ENDINGS, ending, locate
+from scalekpca.data.locating import PARQUET_ENDINGS, ending, locate, passed_over
 from scalekpca.data.matrices import Matrix, from_matrices
 from scalekpca.data.scratch import Scratch
 from scalekpca.data.table.cells import Batch, numbered
@@ -71,6 +71,7 @@ def open_input(spec: Input, scratch: Scratch, trained: Layout | None = None) -> 
     if spec.key is not None and first.key is None:
         unused = f"input.key was not used: {source} holds only one table or array."
         dataset = replace(dataset, notes=(*dataset.notes, unused))
+    dataset = replace(dataset, notes=(*dataset.notes, *passed_over(source, paths, _READERS)))
     transposed = spec.transpose or any(matrix.transposed for matrix in matrices)
     key = first.key if first.follows_convention else None
     return replace(

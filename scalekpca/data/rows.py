@@ -17,7 +17,8 @@ from scalekpca.tensors import cast, is_tensor, moved
 from scalekpca.tiling import spans
 
 BLOCK_ROWS = 2048  # scaled and worked on at once, however long a task's span
-_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**22, 64  # wide rows go in blocks of 32 MB, or enough for BLAS
+SAMPLE_ROWS = 1000  # of a first sample, unless they are very wide
+_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**21, 64  # wide rows go in blocks of 17 MB, or enough for BLAS
 _LARGEST = 1e140  # sums of squares must stay finite
 _FLOAT32_ROUNDING = 1.2e-7  # relative. The same reading may be stored in either type.
 
@@ -214,6 +215,11 @@ class Rows:
         raw = self.read()
         for span in spans(len(raw), height or self.block_rows):
             yield span, self.scaling(raw[span])
+
+
+def sample_rows(width: int) -> int:
+    """In a first sample. It must not depend on the memory limit, since gamma depends on it."""
+    return max(_LEAST_BLOCK_ROWS, min(SAMPLE_ROWS, _BLOCK_CELLS // width))
 
 
 def is_dask(array: Any) -> bool:

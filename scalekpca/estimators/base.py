@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
+from scalekpca.data.containers import part_of
 from scalekpca.data.names import listed
 from scalekpca.data.rows import Rows
 from scalekpca.data.table.cells import gap_numbers
@@ -21,10 +22,11 @@ from scalekpca.estimators.inputs import (
     by_name,
     column_names,
     described,
+    has_labels,
     settled,
 )
 from scalekpca.estimators.lazy import UNORDERED, is_lazy, lazy_values, shuffles
-from scalekpca.kernels import Kernel
+from scalekpca.kernels import Kernel, Precomputed
 from scalekpca.methods.extent import changed_constants
 from scalekpca.methods.saved import Saved
 from scalekpca.operators.expansion import Expansion
@@ -95,6 +97,8 @@ class Estimator(BaseEstimator):
                     f"The landmarks or anchors have the columns {listed(given)}, but X has "
                     f"{listed(wanted)}. Give the same, in the same order."
                 )
+        if kernel == "precomputed" or isinstance(kernel, Precomputed):  # too large to keep a copy
+            return self._as_rows(X), y
         return settled(X, y, self._room(), session)
 
     def _new_rows(self, X: Any) -> Rows:
@@ -111,7 +115,9 @@ class Estimator(BaseEstimator):
         """X with the model's columns."""
         check_is_fitted(self)
         layout, given, notes = self._saved.layout, column_names(X), list[str]()
-        if self._by_name and layout.columns and given and layout.has_names:
+        if self._by_name and layout.key:
+            X = part_of(X, layout.key)
+        if self._by_name and layout.columns and layout.has_names and has_labels(X):
             X, notes = by_name(X, layout, self._room())
         elif not self._by_name and (layout.columns or given):
             stand_in = described(X, self.n_features_in_)

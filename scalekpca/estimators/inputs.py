@@ -28,6 +28,13 @@ def column_names(X: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
+def has_labels(X: Any) -> bool:
+    """Whether its columns are named, if only by numbers such as wavelengths."""
+    frame = frames.as_frame(X)
+    names = list(axis_names(X) if frame is None else frames.names_of(frame))
+    return names != list(range(len(names)))
+
+
 def described(X: Any, n_features: int) -> Any:
     """A stand-in with no rows, from which scikit-learn reads X's number and names of features."""
     if hasattr(X, "iloc"):  # whose names may be of mixed types, which scikit-learn refuses

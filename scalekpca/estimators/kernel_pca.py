@@ -254,11 +254,10 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self._lazy = is_lazy(X)
         if not (self._training_rows and self._training_rows.in_memory):
             self._training_rows: Rows | None = rows
-        if is_dask(X) and not rows.in_memory:  # our copy of them is let go, unless it is the basis
-            self._training_rows, self._source = (
-                model.expansion.basis if model.holds_rows else None,
-                X,
-            )
+        if is_dask(X) and model.holds_rows and model.expansion.kernel != Precomputed():
+            self._training_rows = model.expansion.basis
+        elif is_dask(X) and not rows.in_memory:  # our copy of them is let go
+            self._training_rows, self._source = None, X
         warn(model.notes)
 
     def _adopt(self, saved: Saved, by_name: bool) -> None:

@@ -48,6 +48,8 @@ def rows_and_labels(X: Any, y: Any, session: Session) -> tuple[Rows, Any]:
     else:
         pairs = _array_pairs(X, y if together else None)
         size = np.nan_to_num(X.nbytes) if isinstance(X._meta, np.ndarray) else 0
+        if size:
+            session.resources().require_chunks_fit(Rows.of(X))
     array, labels = computed_once(pairs, session, size)
     return Rows.of(array), np.concatenate(labels) if together else y
 

@@ -4,8 +4,6 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-import pyarrow as pa
-
 from scalekpca.data.dataset import Dataset, Input, Layout
 from scalekpca.data.readers import input_paths, open_input
 from scalekpca.data.scratch import Scratch
@@ -29,7 +27,7 @@ def read(spec: Input, session: Session, trained: Layout | None = None) -> Datase
     require_disk = partial(session.require_disk, "Unpacking the input")
     scratch = Scratch(new_folder, require_memory, require_disk, memory)
     dataset = open_input(spec, scratch, trained)
-    pa.default_memory_pool().release_unused()
+    session.release_unused()
     session.reach(dataset.rows)
     return dataset
 

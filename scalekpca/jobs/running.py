@@ -118,6 +118,7 @@ def opened(job: Job) -> Iterator[tuple[Job, Dataset, Session]]:
         dataset = read(job.input, session)
         if job.input.path and job.model.kernel_name != "precomputed":
             require_no_gap_code(dataset, job.input.path, session)
+            session.release_unused()
         yield job.completed(dataset), dataset, session
 
 

@@ -149,7 +149,9 @@ def _exact(rows: Rows, settings: Settings, session: Session, copy: bool) -> Mode
     first = planner.first_plan(tol)
     with blas_threads(1):
         problem = pose(rows, settings, rng, session)
+        session.release_unused()
         matrix = computed_matrix(problem, first, rng, session)
+        session.release_unused()
     with nullcontext() if first.wants_blas_threads else blas_threads(1):
         return fit_exact(problem, matrix, settings, planner, rng).on_basis(basis)
 

@@ -50,23 +50,22 @@ def require_invertible(rows: Rows, settings: Settings, session: Session) -> None
             f"The inverse of sparse rows of {rows.n_features:,} features would be dense. Make "
             "them dense first, or do without it."
         )
-    session.resources().require(
-        "Learning the inverse", _memory(min(len(rows), _sample_size(rows)), rows)
-    )
+    session.resources().require("Learning the inverse", _memory(rows))
 
 
 def _sample_size(rows: Rows) -> int:
-    return min(_ROWS, max(_WHOLE_UP_TO, _CELLS // rows.n_features))
+    return min(len(rows), _ROWS, max(_WHOLE_UP_TO, _CELLS // rows.n_features))
 
 
-def _memory(n_sampled: int, rows: Rows) -> int:
+def _memory(rows: Rows) -> int:
+    n_sampled = _sample_size(rows)
     side = n_sampled if n_sampled <= _WHOLE_UP_TO else 2 * _LANDMARKS
     return 8 * (2 * n_sampled * rows.n_features + 4 * side**2)
 
 
 def learn_inverse(model: Model, rows: Rows, settings: Settings, session: Session) -> Expansion:
     """Kernel ridge regression with an intercept, from the scores of a sample to its rows."""
-    rng, size = np.random.default_rng(settings.random_state), min(len(rows), _sample_size(rows))
+    rng, size = np.random.default_rng(settings.random_state), _sample_size(rows)
     indices = np.sort(rng.choice(len(rows), size, replace=False))
     raw = take(rows.scaled(Scaling()), indices, session)
     scores = sampled_scores(model, rows, indices, session, raw)

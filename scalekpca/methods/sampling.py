@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scalekpca.data.rows import Rows, require_finite
-from scalekpca.methods.survey import sample_size, within
+from scalekpca.data.rows import Rows, require_finite, sample_rows
+from scalekpca.methods.survey import within
 from scalekpca.points import squared_norms, stack
 from scalekpca.runtime.session import Session
 
@@ -75,7 +75,7 @@ def stratified_by_norm(rows: Rows, rng: np.random.Generator, session: Session) -
     A row's norm largely decides its distances from the others, so these stand for all rows far
     better than a random sample does. Of very many rows, a large random sample is ranked.
     """
-    size = sample_size(rows)
+    size = sample_rows(rows.width)
     if len(rows) > (most := max(size, min(_RANKED_ROWS, _RANKED_CELLS // rows.width))):
         drawn = np.sort(rng.choice(len(rows), max(size, most // _DRAWN_SHARE), replace=False))
         rows = Rows.of(take(rows, drawn, session))

@@ -8,13 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scalekpca.centering import column_sums
-from scalekpca.data.rows import Rows, is_finite, require_finite
+from scalekpca.data.rows import Rows, is_finite, require_finite, sample_rows
 from scalekpca.points import is_sparse, squared_norms, stack
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
-
-_SAMPLE_SIZE = 1000
-_SAMPLE_CELLS, _LEAST_SAMPLE = 2**22, 64  # very wide rows are fewer, and lie at more even distances
 
 Features = Callable[[np.ndarray], np.ndarray]
 
@@ -87,7 +84,7 @@ def survey(
 
     With `features`, the moments are those of what it makes of the rows.
     """
-    indices = np.sort(rng.choice(len(rows), sample_size(rows), replace=False))
+    indices = np.sort(rng.choice(len(rows), min(len(rows), sample_rows(rows.width)), replace=False))
     total: list[Moments] = []
     parts = []
 
@@ -101,11 +98,6 @@ def survey(
     sample = stack(parts)[rng.permutation(len(indices))].astype(np.float64, copy=False)
     variance = (squares if origin is None else squares.diagonal()) / n
     return Survey(mean, variance, low, high, sample, squares)
-
-
-def sample_size(rows: Rows) -> int:
-    """It does not depend on the memory limit, since gamma depends on it."""
-    return min(len(rows), _SAMPLE_SIZE, max(_LEAST_SAMPLE, _SAMPLE_CELLS // rows.width))
 
 
 def within(indices: np.ndarray, span: slice | Rows) -> np.ndarray:

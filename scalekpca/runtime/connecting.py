@@ -4,6 +4,7 @@ import logging
 import os
 import pkgutil
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -89,7 +90,7 @@ def _start(spec: dict[str, Any], compute: Compute, cleanup: ExitStack) -> Cluste
             "dashboard_address": "127.0.0.1:0",
             "scheduler_kwargs": {"dashboard": False},
             "local_directory": str(folder),
-            "silence_logs": logging.ERROR,
+            "silence_logs": logging.ERROR if sys.flags.dev_mode else logging.CRITICAL,
         } | arguments
     elif kind.__module__.startswith("dask_jobqueue"):
         # Its workers must reach the scheduler, but nobody asked for a dashboard on the network.

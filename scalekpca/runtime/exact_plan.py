@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from scalekpca.data.rows import Rows
+from scalekpca.data.rows import SAMPLE_ROWS, Rows, sample_rows
 from scalekpca.runtime.device import Device
 from scalekpca.runtime.executor import RESULTS_PER_THREAD
 from scalekpca.runtime.memory import machine_memory
@@ -188,5 +188,6 @@ def sample_bytes(n_sampled: int, n_features: int, landmarks: int) -> int:
 
 
 def setup_bytes(n_rows: int, n_features: int, landmarks: int) -> int:
-    n_sampled = min(n_rows, 2 * _DRAWS_PER_LANDMARK * landmarks + 1000)
+    surveyed = min(SAMPLE_ROWS, 3 * sample_rows(n_features))  # with its scaled copies
+    n_sampled = min(n_rows, 2 * _DRAWS_PER_LANDMARK * landmarks + surveyed)
     return sample_bytes(n_sampled, n_features, landmarks)

@@ -28,7 +28,8 @@ from scalekpca.runtime.session import Session
 from scalekpca.storage.paths import temporary_folder
 from scalekpca.storage.sealed import checksum
 
-_HELD_SHARE = 0.2  # of the memory. Joining the chunks takes as much again.
+# Rows are held up to this size and share of the memory. Joining their chunks takes as much again.
+_HELD_BYTES, _HELD_SHARE = 32_000_000, 0.1
 _SHUFFLE_STEPS = ("zpartd-", "shuffle-barrier-")  # through local files, and between workers
 _MANY_DEPENDENTS = 8  # from which a task may be a reduction that every chunk waits for
 
@@ -61,11 +62,11 @@ def fetched_rows(rows: Rows, session: Session) -> Rows:
 
 
 class Spool:
-    """Keeps chunks in memory while they fit in a share of it, and the others in files."""
+    """Keeps chunks in memory while they are few, and the others in files."""
 
     def __init__(self, session: Session, expected_bytes: float) -> None:
         self._session, self._lock, self._cleanup = session, Lock(), ExitStack()
-        self._room = _HELD_SHARE * session.resources().memory
+        self._room = min(_HELD_BYTES, _HELD_SHARE * session.resources().memory)
         self._folder: Path | None = None
         weakref.finalize(self, self._cleanup.close)
         if expected_bytes > self._room:

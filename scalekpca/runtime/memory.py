@@ -1,5 +1,6 @@
 """What memory there is, and what this process has used."""
 
+import ctypes
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -42,6 +43,14 @@ def _group_limit_files() -> Iterator[Path]:
 
 def resident_memory() -> int:
     return psutil.Process().memory_info().rss
+
+
+def release_unused() -> None:
+    """Hand freed memory back to the system, or it would still count as held."""
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def peak_memory() -> int:

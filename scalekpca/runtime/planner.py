@@ -27,6 +27,7 @@ _LEVELS = [
     (3, 0, False),
 ]
 _LAST_RESORTS = 3  # of the cuts: they are so slow that the solver gives up its spare vectors first
+_LEAST_TILE, _TILE_ROW_CELLS = 64, 2**20  # the rows of a lean tile take 8 MB, unless very wide
 _ON_RAM_DISK = ", or work_dir to a folder on a disk: this one is a RAM disk"
 _DENSE_UP_TO = 2000  # rows, where this process has the memory and does the work itself
 _MOST_PANELS = 24  # on a cluster, unless threads would idle: traffic grows with their number
@@ -209,12 +210,16 @@ class Planner:
         tile = 1024 if storage == "zarr" or self.rows.is_sparse else tile
         tile = min(tile, round_up(n, 8))
         # A store's tiles do not depend on the limit, so that the next run can reuse them.
-        least = tile if storage == "zarr" else min(tile, 256)
+        least = tile if storage == "zarr" else min(tile, 256, self._least_tile)
         cuts = []
         for side, shrink in (tile, 1), (tile, 2), (tile, 4), (least, 4), (least, 16), (least, 256):
             panel = _panel(n, self.rows.width, block, side, self.resources) // shrink
             cuts.append((side, max(1, panel // side) * side))
         return cuts
+
+    @property
+    def _least_tile(self) -> int:
+        return round_up(max(_LEAST_TILE, _TILE_ROW_CELLS // self.rows.width), 8)
 
     def _storages(self) -> list[Storage]:
         session, chosen = self.session, self.session.compute.kernel_storage

@@ -17,7 +17,7 @@ from scalekpca.errors import InputError, LimitError
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.device import Device, find_device
 from scalekpca.runtime.executor import Executor, Threads, blas_threads, on_a_worker
-from scalekpca.runtime.memory import format_size, resident_memory
+from scalekpca.runtime.memory import format_size, release_unused, resident_memory
 from scalekpca.runtime.resources import Resources
 from scalekpca.storage.paths import free_bytes, is_url
 from scalekpca.storage.work_dir import WorkDir
@@ -49,6 +49,11 @@ class Session:
             remote_store=is_url(self.work_dir.named),
             device=self.device,
         )
+
+    def release_unused(self) -> None:
+        """Between stages, where the limit covers memory that was freed but is still held."""
+        if self.whole_process:
+            release_unused()
 
     def require_disk(self, what: str, size: float, remedy: str = "") -> None:
         """Refuse local working files of this size, unless there is room for them."""

@@ -70,6 +70,53 @@ def test_a_worker_is_killed_and_not_replaced(processes, midway, method, storage,
     fit(processes, method, kernel_storage=storage)
 
 
+def test_a_worker_leaves_in_every_stage(processes, monkeypatch):
+    """By turns it is killed, or retired as an adaptive cluster does, and another one joins."""
+    from scalekpca.runtime.cluster import Cluster
+
+    workers, stages, run = with_workers(processes, 2), [], Cluster._counting
+    client = Client(processes.address, set_as_default=False)
+
+    def disturbed(self, label, total, consume):
+        if label not in stages:
+            stages.append(label)
+            count_workers = self._count_workers
+
+            def count_and_lose_one():  # so that it is still on the list when data is sent to it
+                count_workers()
+                self._count_workers = count_workers
+                if len(stages) % 2:
+                    next(worker for worker in workers if worker.poll() is None).kill()
+                else:
+                    client.retire_workers(self._workers[:1], close_workers=True)
+                processes.until(lambda: len(client.nthreads()) < len(self._workers))
+                workers.append(processes.worker())
+
+            client.wait_for_workers(2, timeout=60)
+            self._count_workers = count_and_lose_one
+        return run(self, label, total, consume)
+
+    monkeypatch.setattr(Cluster, "_counting", disturbed)
+    with client:
+        model = fit(processes)
+        stages.remove("Projecting") if "Projecting" in stages else None
+        assert_allclose(model.transform(X), undisturbed("exact"), atol=1e-4)
+    assert {"Reading", "Sampling", "Checking precision", "Sweep 1", "Projecting"} <= set(stages)
+
+
+def test_a_queue_that_refuses_the_job_is_quoted(cli, tmp_path, monkeypatch):
+    for name, body in ("sbatch", "echo 'invalid partition: nromal' >&2; exit 1"), ("scancel", ""):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    np.save("x.npy", X[:50])
+    cluster = "class: dask_jobqueue.SLURMCluster, cores: 1, memory: 2GB"
+    for more in "", ", n_workers: 2":
+        scheduler = f"{{{cluster}, scheduler_options: {{host: 127.0.0.1}}{more}}}"
+        status, text = cli("fit", "x.npy", "-o", "out", f"--set=compute.scheduler={scheduler}")
+        assert status == 2 and "invalid partition: nromal" in text and "#SBATCH" not in text
+
+
 def test_the_only_worker_is_killed_and_a_late_one_takes_over(processes, midway):
     processes.scheduler()
     first = processes.worker()  # not there yet when the fit begins

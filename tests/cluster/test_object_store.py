@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 import zarr
 from numpy.testing import assert_allclose
+from upath import UPath
 
 from scalekpca import Compute, KernelPCA, load, open_kernel
-from scalekpca.errors import InputError, redacted
+from scalekpca.errors import InputError
 from scalekpca.operators.sweep import CenteredKernel
 from tests.cluster.conftest import Processes
 from tests.reference import Reference, blobs
@@ -21,18 +22,18 @@ SCORES = Reference(X, gamma=0.2).scores(X, 3)
 SETTINGS = ["model.n_components=3", "model.gamma=0.2", "model.standardize=false"]
 
 
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @pytest.fixture(scope="module")
 def endpoint(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     processes = Processes(tmp_path_factory.mktemp("s3"))
     processes.start("moto.server", "-H", "127.0.0.1", "-p", port)
-
-    def listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    processes.until(listening)
+    processes.until(lambda: listening(port))
     yield f"http://127.0.0.1:{port}"
     processes.stop()
 
@@ -58,6 +59,37 @@ def s3():
 
 def stored(url):
     return {name: s3().cat_file(name) for name in s3().find(url)}
+
+
+@pytest.fixture
+def ftp(tmp_path, processes):
+    (root := tmp_path / "served").mkdir()
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    login = ["-u", "me", "-P", "S3C'RET", "-w", "-d", root]
+    processes.start("pyftpdlib", "-i", "127.0.0.1", "-p", port, *login)
+    processes.until(lambda: listening(port))
+    return f"ftp://me:S3C'RET@127.0.0.1:{port}"
+
+
+@pytest.mark.parametrize("server", ["bucket", "ftp"])
+def test_urls_with_brackets_or_credentials(server, request, cli):
+    root = request.getfixturevalue(server)
+    other, folder = UPath(f"{root}/run1"), f"{root}/run[1]"
+    for path in other, UPath(folder):
+        path.mkdir(exist_ok=True)
+        (path / "x.csv").write_text(pd.DataFrame(X).add_prefix("x").to_csv(index=False))
+    settings = [f"--set={setting}" for setting in [*SETTINGS, "output.format=zarr"]]
+    for source, flags in ("x.csv", []), ("*.csv", ["--overwrite"]):
+        status, text = cli("fit", f"{folder}/{source}", "-o", f"{folder}/out", *settings, *flags)
+        assert status == 0 and "S3C" not in text, text
+    assert b"S3C" not in UPath(f"{folder}/out/summary.json").read_bytes()
+    assert_allclose(load(f"{folder}/out/model.zarr").transform(X), SCORES, atol=1e-9)
+    status, text = cli("fit", f"{folder}/out/embedding.zarr", "-o", "again")
+    assert status == 0 and "1,100 rows x 3" in text, text
+    names = sorted(path.name for path in UPath(f"{folder}/out", use_listings_cache=False).iterdir())
+    assert names == ["embedding.zarr", "model.zarr", "report.html", "summary.json"]
+    assert [path.name for path in other.iterdir()] == ["x.csv"]
 
 
 def test_a_cluster_job_with_everything_at_urls(bucket, processes, cli):
@@ -149,8 +181,3 @@ def test_a_token_in_a_url_reaches_no_result_or_log(bucket, endpoint, cli):
         assert status == (0 if source == url else 2), text
         written = b"".join(path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
         assert b"Signature" not in written + text.encode()
-
-
-def test_redaction():
-    text = "ftp://me:p@ss/w0rd@host/a.csv and https://h/a?sig=x&b=1 but s3://b/part?.csv"
-    assert redacted(text) == "ftp://***@host/a.csv and https://h/a?*** but s3://b/part?.csv"

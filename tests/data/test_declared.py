@@ -94,7 +94,9 @@ def test_the_feature_axis_by_name_or_number(read, tmp_path):
 )
 def test_any_axis_becomes_the_columns_in_any_memory(tmp_path_factory, shape, axis, order, memory):
     array, axis = np.arange(np.prod(shape)).reshape(shape), axis % len(shape)
-    scratch = Scratch(partial(tmp_path_factory.mktemp, "x"), lambda *_: None, memory)
+    scratch = Scratch(
+        partial(tmp_path_factory.mktemp, "x"), lambda *_: None, lambda _: None, memory
+    )
     np.save(path := scratch.new_folder() / "x.npy", np.asarray(array, order=order))
     expected = np.moveaxis(array, axis, -1).reshape(-1, shape[axis])
     assert_array_equal(scratch.with_last_axis(FileArray.from_npy(path), axis)[:], expected)

@@ -136,7 +136,11 @@ def test_what_is_wrong_is_named():
         ({}, X[:, 0], "continuous"),
         ({}, [None, *map(str, y[1:])], "row 0 .* is missing"),
         ({"kernel": "sigmoid"}, y, "n_kpca_components"),
-        ({"n_landmarks": 4000, "compute": Compute(memory_limit="200MB")}, y, "lower n_landmarks"),
+        (
+            {"n_landmarks": 4000, "compute": Compute(memory_limit="200MB")},
+            y,
+            "n_landmarks to at most",
+        ),
     ]:
         with pytest.raises(InputError, match=message):
             KernelFisher(**settings).fit(X, labels)

@@ -15,6 +15,9 @@ from scalekpca.storage.paths import is_http, zarr_store
 from scalekpca.tiling import spans
 
 _PACKING = ("scale_factor", "add_offset", "missing_value", "_FillValue", "_Unsigned")
+_BOUNDS = ("valid_range", "valid_min", "valid_max")
+_UNWRITTEN = 9.9e36  # NetCDF leaves 9.97e36 in a cell of floats that was never written
+_ROUNDING = 1e-6  # of a bound that was stored in float32
 _DECODING: dict[str, Any] = {"decode_coords": "all", "decode_timedelta": False, "cache": False}
 
 Reopen = Callable[[], Any]
@@ -108,7 +111,7 @@ def _variable(reopen: Reopen, name: str, node: Any, opening: Opening) -> Stored:
 
     def decoded(span: slice) -> np.ndarray:
         with reopen() as dataset:  # each time, since a classic file is mapped while it is open
-            return dataset[name].variable[span].values
+            return _valid(dataset[name].variable, span)
 
     def column(other: str) -> pa.Array:
         with reopen() as dataset:
@@ -122,10 +125,33 @@ def _variable(reopen: Reopen, name: str, node: Any, opening: Opening) -> Stored:
             others = {other: partial(column, other) for other in along if other != dimension}
             axes.append(Axis(dimension, labels, others))
     packing = [variable.encoding[key] for key in _PACKING if key in variable.encoding]
-    if node is not None and all(value is None or np.all(value != value) for value in packing):
+    is_bounded = any(key in variable.attrs for key in _BOUNDS)
+    if (
+        node is not None
+        and not is_bounded
+        and all(value is None or np.all(value != value) for value in packing)
+    ):
         return Stored(node, tuple(axes))
     shape = _Shape(variable.shape, tuple(variable.encoding.get("preferred_chunks", {}).values()))
     return Stored(opening.scratch.copy(shape, decoded), tuple(axes))
+
+
+def _valid(variable: Any, span: slice) -> np.ndarray:
+    """NetCDF's conventions also make gaps of invalid and unwritten cells, which xarray leaves."""
+    values, given, packing = variable[span].values, variable.attrs, variable.encoding
+    if values.dtype.kind not in "iuf":
+        return values
+    usual = given.get("valid_min", -np.inf), given.get("valid_max", np.inf)
+    bounds, step = np.ravel(given.get("valid_range", usual)).astype(float), 0
+    declared = [np.asarray(given[key]).dtype.kind for key in _BOUNDS if key in given]
+    if "scale_factor" in packing and "f" not in declared:  # then they are in packed units
+        step = packing["scale_factor"]
+        bounds = np.sort(bounds * step + packing.get("add_offset", 0))
+    slack = abs(step) / 2 + _ROUNDING * abs(bounds)
+    low, high = max(bounds[0] - slack[0], -_UNWRITTEN), min(bounds[1] + slack[1], _UNWRITTEN)
+    if not declared and values.dtype.kind != "f":
+        return values
+    return np.where((values < low) | (values > high), np.nan, values)
 
 
 class _Shape(NamedTuple):
@@ -141,7 +167,7 @@ def _table(reopen: Reopen, dimension: str, source: str) -> Iterator[Batch]:
     def cells(span: slice) -> pa.RecordBatch:
         with reopen() as dataset:
             return pa.record_batch(
-                [as_cells(dataset[n].variable[span].values) for n in names], names
+                [as_cells(_valid(dataset[n].variable, span)) for n in names], names
             )
 
     batches = map(cells, spans(length, math.ceil(4 * BATCH_CELLS / len(names))))

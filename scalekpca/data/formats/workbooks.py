@@ -2,7 +2,10 @@
 
 import csv
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +17,7 @@ from scalekpca.data.text.reader import text_batches
 ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # calamine holds a whole sheet. This is its memory over the sheet's bytes in the unzipped file.
 _LOADED = {".xlsx": 2.5, ".xlsm": 2.5, ".xlsb": 6, ".xls": 8, ".ods": 2}
+_FIRST_ROWS = 100  # that show which columns hold dates
 
 
 def read_workbook(path: Path, opening: Opening) -> Contents:
@@ -42,13 +46,32 @@ def _sheet(book: Any, name: str, opening: Opening) -> Iterator[Batch]:
     sheet, path = _load(book, name), opening.scratch.new_folder() / "sheet.tsv"
     with path.open("w", encoding="utf-8", newline="") as file:
         rows = sheet.iter_rows(preserve_errors=True) if sheet.height else ()
-        csv.writer(file, delimiter="\t").writerows(map(_spelled, row) for row in rows)
+        writer, times = csv.writer(file, delimiter="\t"), set[int]()
+        for number, row in enumerate(_filled_down(rows, sheet)):
+            writer.writerow(map(_spelled, row))
+            if number < _FIRST_ROWS:
+                times.update(place for place, cell in enumerate(row) if isinstance(cell, date))
     spec = opening.spec.model_copy(update={"delimiter": "tab", "encoding": "utf-8"})
-    return text_batches(lambda: path.open("rb"), spec, None, opening.source, opening.scratch)
+    batches = text_batches(lambda: path.open("rb"), spec, None, opening.source, opening.scratch)
+    return (replace(batch, times=frozenset(times)) for batch in batches)
+
+
+def _filled_down(rows: Any, sheet: Any) -> Iterator[list[Any]]:
+    """A cell that is merged over several rows belongs to each of them."""
+    below = defaultdict(list)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+        for number in range(top + 1, min(bottom, sheet.end[0]) + 1):
+            below[number].append(left - sheet.start[1])
+    above: list[Any] = []
+    for number, row in enumerate(rows):
+        for place in below.get(number, ()):
+            if 0 <= place < len(above):
+                row[place] = above[place]
+        yield (above := row)
 
 
 def _load(book: Any, name: str) -> Any:
-    return book.get_sheet_by_name(name, load_merged_cells=False)
+    return book.get_sheet_by_name(name, load_merged_cells=True)
 
 
 def _spelled(cell: Any) -> Any:

@@ -42,6 +42,7 @@ class Batch:
     index: tuple[str, ...] = ()  # the columns that the format declares to be row labels
     not_features: Mapping[str, str] = field(default_factory=dict)  # others that it does, and what
     notes: tuple[str, ...] = ()
+    times: frozenset[int] = frozenset()  # the columns in which a workbook has dates
 
     def place(self, index: int) -> str:
         line = "" if self.lines is None else f" (line {self.lines[index]})"

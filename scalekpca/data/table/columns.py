@@ -38,6 +38,7 @@ _WORDS_PER_NUMBER = 5  # from which a column is text. With fewer, its words are 
 _USUAL_UNIT_SHARE = 0.8  # of the cells with a unit, from which the others are errors
 _MOST_UNITS = 20  # that are told apart in one column
 _FIRST_CELLS = 8  # among which a column of written lists must show one
+_BITS = "^[01]{16,}$"  # a fingerprint, written as one word
 _WRITTEN_LIST = re.compile(r"\s*\[\s*[-+.\deE]+([\s,]+[-+.\deE]+)+\s*\]\s*")
 
 
@@ -51,6 +52,7 @@ class Column:
     n_words: int = 0
     n_missing: int = 0
     total: float = 0.0
+    of_totals: float = 0.0  # the part of that in rows that are named like totals
     first_word: tuple[str, str] | None = None  # its place and its text
     first_missing: str = ""
     whole: bool = True  # all numbers are whole
@@ -112,14 +114,22 @@ class Column:
             return False
         return abs(self.total - 2 * self.last) <= 1e-4 * abs(self.last)
 
+    @property
+    def has_totals(self) -> bool:
+        """Whether those rows sum the others: once, or also as subtotals."""
+        rest = self.total - self.of_totals
+        return any(abs(self.of_totals - n * rest) < 1e-4 * abs(self.of_totals) for n in (1, 2, 3))
+
     def require_numeric(self) -> None:
         if self.first_word:
             place, word = self.first_word
+            mark = " If the comma is a decimal mark or groups digits, set input.decimal."
+            mark = mark if re.search(r"\d,\d", word) else ""
             others = f" (and {self.n_words - 1:,} more such cells)" if self.n_words > 1 else ""
             raise InputError(
                 f"{place}, column {self.name!r}: {word!r:.60} is not a number{others}. Correct "
                 "it, or list it in input.missing_values, or list the column in input.exclude or "
-                "input.categorical."
+                f"input.categorical.{mark}"
             )
         units = [unit for unit, count in self.units.most_common() if count]
         # A bare amount is in the currency of the others, but 0.05 beside 5% is in doubt.
@@ -278,18 +288,31 @@ def _usual_length(cells: pa.Array) -> int:
     """Of the lists of numbers in these cells, or zero if they hold none."""
     if is_text(cells):
         starts = [cell for cell in cells[:_FIRST_CELLS].to_pylist() if cell]
-        if not (starts and _WRITTEN_LIST.fullmatch(starts[0])):
+        if not (starts and (_WRITTEN_LIST.fullmatch(starts[0]) or _are_bits(starts))):
             return 0
+    elif pa.types.is_struct(cells.type) and {"indices", "values"} <= {f.name for f in cells.type}:
+        raise InputError(
+            "The table has a column of Spark ML vectors, which scalekpca does not read. Convert it "
+            "in Spark with pyspark.ml.functions.vector_to_array, or list it in input.exclude."
+        )
     elif not (hasattr(cells, "value_lengths") and is_numeric(cells.type.value_type)):
         return 0
     lengths = pc.list_value_length(_as_lists(cells)).drop_null()
     return pc.mode(lengths)[0]["mode"].as_py() if len(lengths) else 0
 
 
+def _are_bits(cells: list[str]) -> bool:
+    return len(set(map(len, cells))) == 1 and all(re.match(_BITS, cell) for cell in cells)
+
+
 def _as_lists(cells: pa.Array) -> pa.Array:
     if hasattr(cells := plain(cells), "value_lengths"):
         return cells
     text = pc.utf8_trim(pc.replace_substring(as_text(cells), ",", " "), "[] \t\r\n")
+    if (bits := pc.match_substring_regex(text, _BITS)).true_count:
+        text = pc.if_else(
+            bits, pc.utf8_rtrim(pc.replace_substring_regex(text, "(.)", r"\1 "), " "), text
+        )
     return pc.ascii_split_whitespace(pc.if_else(pc.equal(text, ""), None, text))
 
 

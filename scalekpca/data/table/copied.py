@@ -11,6 +11,7 @@ from scalekpca.data.table.roles import UNNAMED, Roles
 from scalekpca.errors import InputError
 
 _WHOLE, _DECIMAL = r"^(0|-?[1-9][0-9]{0,17})?$", r"^(-?(0|[1-9][0-9]*)\.(0|[0-9]*[1-9]))?$"
+_TIME = r"^(\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?)?$"
 _SAFE_LENGTH = 16  # characters, of which float64 is sure to keep the digits
 
 
@@ -24,6 +25,7 @@ class Copied:
     kind: pa.DataType | None = None
     whole: bool = False
     real: bool = False
+    is_time: bool = False  # its cells were dates in a workbook
     empty: bool = True
     next_number: int | None = 0  # None once the cells are seen to be more than row numbers
     n_rows: int = 0
@@ -48,12 +50,15 @@ class Copied:
             ) from None
         self.whole = self.whole and not pc.match_substring_regex(cells, _WHOLE).false_count
         self.real = self.real and _spelled_as_floats(cells)
+        self.is_time = self.is_time and not pc.match_substring_regex(cells, _TIME).false_count
         self.empty = self.empty and _with_nulls(cells).null_count == len(cells)
         self._follow_row_numbers(cells)
         return cells
 
     def typed(self, cells: pa.Array) -> pa.Array:
         """What `read` gave, once all cells have been seen."""
+        if self.is_time and not self.empty:
+            return _with_nulls(cells).cast(pa.timestamp("us"))
         if self.empty or not (self.whole or self.real):
             return cells
         return _with_nulls(cells).cast(pa.int64() if self.whole else pa.float64())
@@ -71,7 +76,7 @@ class Copied:
         self.n_rows += len(cells)
 
 
-def copied_columns(roles: Roles) -> dict[int, Copied]:
+def copied_columns(roles: Roles, times: frozenset[int] = frozenset()) -> dict[int, Copied]:
     """By their places. Row labels with no name are called `id`."""
     columns, taken = {}, {roles.names[place] for place in roles.copied}
     for place in roles.copied:
@@ -80,6 +85,7 @@ def copied_columns(roles: Roles) -> dict[int, Copied]:
             name = next(n for n in ("id", *(f"id{i + 2}" for i in range(99))) if n not in taken)
             taken.add(name)
         columns[place] = Copied(name, place == roles.label, place in roles.index)
+        columns[place].is_time = place in times and place != roles.label
         if not unnamed:  # a row number with a name of its own is what the user joins on
             columns[place].next_number = None
     return columns

@@ -60,6 +60,9 @@ def _require_sound(features: list[Column], source: str) -> None:
         column.require_numeric()
     name, count = Counter(column.name for column in features).most_common(1)[0]
     if count > 1:
-        raise InputError(f"{source} has {count} columns named {name!r}. Rename all but one.")
+        raise InputError(
+            f"{source} has {count} columns named {name!r}. Rename all but one, or if the names are "
+            "not in that row alone, set input.header to the number of header rows, or to false."
+        )
     if sum(column.ends_with_its_sum for column in features) >= max(2, len(features) / 2):
         raise InputError(f"The last row of {source} holds the sums of the rows above. Remove it.")

@@ -1,15 +1,17 @@
 """The first pass over a table: each cell is parsed once, and kept on disk."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import accumulate, chain
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from scalekpca.data.dataset import Input, Layout
 from scalekpca.data.names import Names, listed
 from scalekpca.data.scratch import Scratch
-from scalekpca.data.table.cells import BATCH_CELLS, Batch
+from scalekpca.data.table.cells import BATCH_CELLS, Batch, to_numpy
 from scalekpca.data.table.columns import Column, new_column
 from scalekpca.data.table.copied import copied_columns
 from scalekpca.data.table.roles import Roles
@@ -17,7 +19,8 @@ from scalekpca.errors import InputError, LimitError
 from scalekpca.tiling import spans
 
 MOST_COLUMNS = 200_000
-_COLUMN_BYTES = 6000  # to parse one column and keep what is known of it, as measured
+_COLUMN_BYTES = 11_000  # to parse one column and keep what is known of it, as measured
+TOTAL = r"(?i)total|^\s*(sum|all)\s*$"  # in the name of a row or column that may sum others
 _SUMMARY_WORDS = ("total", "totals", "sum", "mean", "average", "median")
 
 
@@ -37,17 +40,23 @@ class Parsed:
             raise InputError(f"{source} is empty: it has no rows of data.")
         self.roles = roles = Roles.of(first, spec, trained)
         self.columns = candidate_columns(first, roles, spec, trained)
-        self._copied = copied_columns(roles)
+        self._copied = copied_columns(roles, first.times)
         folder = scratch.new_folder()
         self._numbers, self._copies = folder / "numbers", folder / "copies"
         self._heights: list[int] = []
-        self.decimal, self.n_bare, self.notes = first.decimal, 0, list[str]()
+        self.first_total = ""  # the place of the first row that is named like one
+        usual_decimal = spec.decimal or (trained.decimal if trained else None)
+        self.decimal, self.n_bare, self.notes = first.decimal or spec.decimal, 0, list[str]()
         with self._numbers.open("wb") as file, self._copies.open("wb") as copies:
             for batch in chain([first], batches):
                 cells = _in_order(batch, roles.names)
                 scratch.require_disk(8 * len(batch.cells) * sum(c.height for c in self.columns))
+                batch = replace(batch, decimal=batch.decimal or usual_decimal)
+                totals = self._rows_named_total(cells[0], batch)
                 for column, place in zip(self.columns, roles.candidates, strict=True):
-                    file.write(column.read(cells[place], batch).data)
+                    file.write((values := column.read(cells[place], batch)).data)
+                    if totals.size and values.ndim == 1:
+                        column.of_totals += np.nansum(values[totals])
                 arrays = [copy.read(cells[place], batch) for place, copy in self._copied.items()]
                 kept = pa.record_batch(arrays, [copy.name for copy in self._copied.values()])
                 with pa.ipc.new_stream(copies, kept.schema) as stream:
@@ -57,6 +66,14 @@ class Parsed:
                 self.notes += batch.notes
         self.n_rows = sum(self._heights)
         _require_no_summary_row(batch)
+
+    def _rows_named_total(self, names: pa.Array, batch: Batch) -> np.ndarray:
+        if batch.lines is None:
+            return np.empty(0, int)
+        rows = np.flatnonzero(to_numpy(pc.match_substring_regex(names, TOTAL)))
+        if rows.size and not self.first_total:
+            self.first_total = batch.place(rows[0])
+        return rows
 
     @property
     def copied_names(self) -> dict[int, str]:

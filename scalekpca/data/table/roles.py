@@ -58,13 +58,14 @@ class Roles:
         if not batch.has_names and not trained:  # so that a like array lines up with them
             candidates.sort()
         taken = {*candidates, *barred, *id_, *label, *keep}
+        replaced = id_ and (spec.id or id_[0] not in index)  # not by its own first level
         return cls(
             names=names,
             candidates=candidates,
             definite=wanted is not None,
             categorical=categorical,
             id=next(iter(id_), None),
-            index=[] if id_ else [place for place in index if place not in taken],
+            index=[place for place in index if place not in taken and not replaced],
             label=next(iter(label), None),
             keep=keep,
             left_out={names[i]: why for i, why in declared.items() if i not in taken},

@@ -35,6 +35,10 @@ def spool(
     parsed = Parsed(batches, spec, trained, source, scratch)
     used, left_out = choose_features(parsed.columns, parsed.roles.definite, point_cloud, source)
     features = [parsed.columns[index] for index in used]
+    if 2 * sum(column.has_totals for column in features) > len(features):
+        raise InputError(
+            f"{parsed.first_total} holds the sums of other rows. Remove all such rows."
+        )
     layout = _layout(parsed, features, spec)
     notes = parsed.notes + (differences(features, trained, source) if trained else [])
     if spec.missing == "error" and not keep_gaps:

@@ -12,6 +12,7 @@ from scalekpca.data.names import Names
 from scalekpca.data.scratch import Scratch
 from scalekpca.data.table.cells import Batch, as_text, parse
 from scalekpca.data.table.columns import ID_NAME
+from scalekpca.data.table.parsed import TOTAL
 from scalekpca.data.table.spool import spool
 from scalekpca.errors import InputError
 
@@ -35,11 +36,24 @@ def features_in_rows(
     own = {"id": next(iter(naming), None), "exclude": samples + naming[1:]}
     own_spec = Input(path=source, missing_values=spec.missing_values).model_copy(update=own)
     table = spool(chain([first], batches), own_spec, source, scratch, keep_gaps=True)
+    _require_no_total(table, source)
     names = None
     if table.carried_names:
         names = pa.concat_arrays([as_text(batch.column(1)) for batch in table.carried_batches()])
     rest = {"id": None, "exclude": [name for name in spec.exclude if name not in samples]}
     return table, names, spec.model_copy(update=rest)
+
+
+def _require_no_total(table: Dataset, source: str) -> None:
+    block = table.rows.part(slice(0, min(len(table.rows), _TELLING_ROWS))).read()
+    for place, name in enumerate(table.layout.columns or []):
+        if re.search(TOTAL, name) and np.allclose(
+            2 * block[:, place], block.sum(axis=1), rtol=1e-3
+        ):
+            raise InputError(
+                f"The column {name!r} of {source} holds the sums of the others, and is no sample. "
+                "List it in input.exclude."
+            )
 
 
 def _naming_columns(first: Batch) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from scalekpca.data.dataset import Input
 from scalekpca.data.names import default_names
-from scalekpca.data.text.headers import find_header, last_header_line
+from scalekpca.data.text.headers import column_names, find_header, last_header_line
 from scalekpca.data.text.splitting import JUDGED_CELLS, NUMERAL, WHITESPACE, Record, Split
 from scalekpca.errors import InputError
 
@@ -20,6 +20,7 @@ class Dialect:
     skip_lines: int  # before the first row of data
     names: list[str]
     has_names: bool
+    comments: bool | None  # as in `Input`
 
 
 def sniff(lines: list[str], spec: Input, usual_decimal: str | None, source: str) -> Dialect:
@@ -48,9 +49,9 @@ def sniff(lines: list[str], spec: Input, usual_decimal: str | None, source: str)
             f"{source} is ambiguous: {','.join(data[0][1])} may be two numbers, or one with a "
             "decimal comma. Set input.delimiter to ',' for the first, or input.decimal to ','."
         )
-    names = split.names(header[1]) if header else default_names(split.width)
+    names = column_names(header, skipped, split) if header else default_names(split.width)
     decimal = spec.decimal or _decimal(data, split, usual_decimal, source)
-    return Dialect(split.delimiter, decimal, skipped, names, header is not None)
+    return Dialect(split.delimiter, decimal, skipped, names, header is not None, spec.comments)
 
 
 def _decimal(data: list[Record], split: Split, usual: str | None, source: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from scalekpca.data.text.splitting import Record, Split, is_number, is_word
 from scalekpca.errors import InputError
 
 _COMPARED_ROWS, _MOST_HEADER_ROWS = 20, 4
+_YEARS = 1800, 2100
 _LONG_ROW = 8  # numbers, from which a row does not rise, or differ from the rest, by chance
 
 
@@ -30,9 +31,32 @@ def find_header(split: Split, spec: Input, source: str) -> Record | None:
     if filled:
         # Of two full rows the second holds units, unless the first can only be a comment or title.
         order = filled[::-1] if split.width == 1 or filled[0][1][0].startswith("#") else filled
-        return max(order, key=lambda record: sum(map(bool, split.names(record[1])[1:])))
+        fullest = max(order, key=lambda record: sum(map(bool, split.names(record[1])[1:])))
+        return _top_of_header(fullest, candidates, split, spec)
     first, *rest = [record for record in split.rows if record[0] >= first_data] or split.rows
     return first if spec.header or _numbers_name_columns(first, rest, split, source) else None
+
+
+def _top_of_header(guess: Record, above: list[Record], split: Split, spec: Input) -> Record:
+    """If the header's other rows, counted from the guess, would be data, it starts higher up."""
+    count, below = int(spec.header or 1), [row for row in split.rows if row[0] > guess[0]]
+    takes_data = any(
+        split.is_data(row[1]) and not _heads(below[place:], split, after_header=True)
+        for place, row in enumerate(below[: count - 1])
+    )
+    return above[-count] if takes_data and len(above) >= count else guess
+
+
+def column_names(header: Record, last_line: int, split: Split) -> list[str]:
+    """The first row's, unless only the header's rows together tell the columns apart."""
+    names = split.names(header[1])
+    rows = [split.names(cells) for line, cells in split.rows if header[0] < line <= last_line]
+    if not rows or len({*names}) == len(names):
+        return names
+    groups = accumulate(names, _or_earlier)  # as merged cells span
+    columns = zip(groups, *rows, strict=True)
+    joined = [" ".join(dict.fromkeys(filter(None, parts))) for parts in columns]
+    return [joined[0] if names[0] else "", *joined[1:]]  # an empty corner marks the row labels
 
 
 def last_header_line(header: Record, split: Split, spec: Input, source: str) -> int:
@@ -86,7 +110,8 @@ def _numbers_name_columns(first: Record, rest: list[Record], split: Split, sourc
     if is_axis and named and len(head) >= _LONG_ROW:
         return True
     long_enough = len(split.numeric) >= 3 + (step != {1})
-    if not (even and long_enough) and not is_axis and not _are_labels(head, body):
+    unlike = is_axis or _are_labels(head, body) or _are_years(head, body)
+    if not (even and long_enough) and not unlike:
         return False
     second = ""
     if _heads(rest, split, after_header=False):
@@ -132,6 +157,14 @@ def _are_labels(head: np.ndarray, body: np.ndarray) -> bool:
     return bool(unlike and not (head % 1).any())
 
 
+def _are_years(head: np.ndarray, body: np.ndarray) -> bool:
+    def are_years(row: np.ndarray) -> bool:
+        plausible = (row % 1 == 0) & (row >= _YEARS[0]) & (row <= _YEARS[1])
+        return bool(plausible.all()) and _steadiness(row) == 1
+
+    return len(head) >= 2 and are_years(head) and 2 * sum(map(are_years, body)) < len(body)
+
+
 def _steadiness(row: np.ndarray) -> float:
     """1 if it only rises or only falls, and near 0 if it does both alike."""
     return float(abs(np.nansum(np.sign(np.diff(row)))) / (len(row) - 1))
@@ -146,3 +179,7 @@ def _outside(head: np.ndarray, body: np.ndarray) -> float:
     """The share of the row's numbers that lie far from those below them."""
     low, high = np.fmin.reduce(body), np.fmax.reduce(body)
     return float((np.maximum(low - head, head - high) > high - low).mean())
+
+
+def _or_earlier(earlier: str, name: str) -> str:
+    return name or earlier

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import charset_normalizer
 import numpy as np
@@ -24,7 +24,7 @@ from scalekpca.data.table.cells import Batch, to_numpy
 from scalekpca.data.table.parsed import require_width
 from scalekpca.data.table.roles import UNNAMED
 from scalekpca.data.text.dialect import Dialect, sniff
-from scalekpca.data.text.splitting import WHITESPACE, is_number, single_spaced
+from scalekpca.data.text.splitting import WHITESPACE, is_number, is_word, single_spaced
 from scalekpca.errors import InputError
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
@@ -32,8 +32,9 @@ Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 _HEAD_LINES, _HEAD_CHARACTERS = 400, 2**17
 _WIDE_HEAD_LINES, _WIDE_HEAD_CHARACTERS = 8, 2**20  # of a very wide table, whose cells take memory
 MOST_CHARACTERS = 2**23  # in one line: forty for each column of the widest table
-_BLOCK_COPIES = 40  # bytes for each character of a block: its text, its cells and their numbers
+_BLOCK_COPIES = 50  # bytes for each character of a block: its text, its cells and their numbers
 _CLOSING_CHARACTERS = 4096  # at a file's end, within which lines may be remarks
+_LIBSVM = re.compile(r"[-+.\d]+( +qid:\d+)?( +\d+:[-+.\deE]+){2,}\s*")
 _GENES_IN_ROWS = re.compile(r"#1\.[23]\s|!(Series|Sample|series)_")  # how GCT and GEO files start
 
 
@@ -53,6 +54,10 @@ def text_batches(
         if any("\0" in line for line in head):
             raise _not_text(source)
         _require_room(head, source, scratch)
+        if head and all(map(_LIBSVM.fullmatch, head[-3:])):
+            matrix = f"sklearn.datasets.load_svmlight_file({source!r})[0]"
+            line = f"scipy.sparse.save_npz('x.npz', {matrix})"
+            raise not_read(source, "in LIBSVM's format", f"in Python: {line}")
         dialect = sniff(head, spec, usual_decimal, source)
         notes = _on_genes(head, spec, source) if _GENES_IN_ROWS.match(start) else ()
         with open_bytes() as file, io.TextIOWrapper(file, encoding, newline="") as text:
@@ -111,8 +116,8 @@ def _on_genes(head: list[str], spec: Input, source: str) -> tuple[str, ...]:
 
 def _encoding(open_bytes: Opener, source: str) -> str:
     """Judged on the first lines that are not plain ASCII, wherever they come."""
-    with open_bytes() as file:
-        blocks = iter(lambda: file.read(2**16) + file.readline(2**16), b"")
+    with open_bytes() as file, io.BufferedReader(cast(Any, file)) as lines:
+        blocks = iter(lambda: lines.read(2**16) + lines.readline(2**16), b"")
         sample = next((block for block in blocks if not block.isascii()), b"")
     if len(sample) % 2:
         sample = sample.removesuffix(b"\n")  # half a UTF-16 character
@@ -145,7 +150,8 @@ def _batches(text: IO[str], dialect: Dialect, source: str, memory: int) -> Itera
         # Spreadsheets write an empty row as bare delimiters, but so does pandas a row of NaN.
         bare = rf"(?m)^{re.escape(dialect.delimiter)}+\r?$"
         n_bare = len(re.findall(bare, block)) if blank.any() else 0
-        blank |= to_numpy(pc.match_substring_regex(cells[0], r"^#(\s|$)"))  # comments
+        _require_one_table(cells, lines, blank, dialect, source)
+        blank |= _comments(cells, lines, dialect, source)
         if blank.any():
             cells, lines = cells.filter(pa.array(~blank)), lines[~blank]
         length = len(cells) - (_closing_remarks(cells) if is_last else 0)
@@ -167,6 +173,35 @@ def _batches(text: IO[str], dialect: Dialect, source: str, memory: int) -> Itera
                 notes=(note,) if said else (),
             )
         row += length
+
+
+def _comments(
+    cells: pa.RecordBatch, lines: np.ndarray, dialect: Dialect, source: str
+) -> np.ndarray:
+    """A line that starts with "# " may also be a row with such a name, as "# of orders" is."""
+    marked = to_numpy(pc.match_substring_regex(cells[0], r"^#(\s|$)"))
+    if dialect.comments is not None:
+        return marked & dialect.comments
+    for place in np.flatnonzero(marked):
+        first, *others = (column[place].as_py().strip() for column in cells.columns)
+        if is_word(first.lstrip("# ")) and 2 * sum(map(is_number, others)) > len(others):
+            raise InputError(
+                f"{source}, line {lines[place]} is ambiguous: {first!r:.60} may start a comment or "
+                "name a row. Set input.comments to true to skip such lines, or to false."
+            )
+    return marked
+
+
+def _require_one_table(
+    cells: pa.RecordBatch, lines: np.ndarray, blank: np.ndarray, dialect: Dialect, source: str
+) -> None:
+    if not (blank.any() and dialect.has_names and is_word(name := dialect.names[0])):
+        return
+    if (again := np.flatnonzero(blank[:-1] & to_numpy(pc.equal(cells[0], name))[1:])).size:
+        raise InputError(
+            f"{source}, line {lines[again[0] + 1]} starts a second table, below an empty line. "
+            "Save each table in a file of its own."
+        )
 
 
 def _blocks(read: Callable[[], str]) -> Iterator[tuple[str, bool]]:
@@ -196,6 +231,8 @@ def _other_remarks(
     others: dict[int, Any], end: int, dialect: Dialect, source: str
 ) -> dict[int, str]:
     """Lines of another width may follow the table's `end`, unless they hold a row's numbers."""
+    if source.lower().removesuffix(".gz").endswith((".pts", ".xyz")):  # where scans have counts
+        others = {line: row for line, row in others.items() if not row.text.strip().isdigit()}
     for line, row in others.items():
         if line < end or any(is_number(cell.strip()) for cell in row.text.split(dialect.delimiter)):
             raise InputError(
@@ -234,7 +271,9 @@ def _parse(
             delimiter=dialect.delimiter, ignore_empty_lines=False, invalid_row_handler=note
         ),
         pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            column_types=dict.fromkeys(names, pa.string()),
+            check_utf8=False,
+            null_values=[],  # or each column would get a lookup table of its own
         ),
     )
     if len(table) + len(odd_rows) < block.count("\n"):
