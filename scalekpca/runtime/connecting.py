@@ -102,9 +102,10 @@ def _start(spec: dict[str, Any], compute: Compute, cleanup: ExitStack) -> Cluste
     except (TypeError, ValueError, RuntimeError, OSError) as error:
         raise _refusal(spec["class"], error) from None
     cleanup.callback(cluster.close)
-    if kind is not LocalCluster and "n_workers" not in arguments:
+    if kind is not LocalCluster:
         try:
-            cluster.scale(compute.n_workers or 1)
+            if "n_workers" not in arguments:
+                cluster.scale(compute.n_workers or 1)
             if isinstance(cluster, SpecCluster):
                 cluster.sync(_submitted, cluster)
         except (RuntimeError, OSError, ValueError) as error:

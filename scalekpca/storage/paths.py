@@ -77,8 +77,10 @@ def files_below(path: Any) -> dict[str, Any]:
     if not is_url(path):
         found = path.rglob("*") if path.is_dir() else [path]
         return {"/".join(f.relative_to(path).parts): f for f in found if f.is_file()}
+    if path.is_file():
+        return {"": path}
     names = (name.strip("/").removeprefix(path.path.strip("/")) for name in path.fs.find(path.path))
-    return {name.lstrip("/"): path / name.lstrip("/") if name else path for name in names}
+    return {name.lstrip("/"): path / name.lstrip("/") for name in names}
 
 
 def remove(path: Any) -> None:

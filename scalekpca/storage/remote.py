@@ -26,7 +26,9 @@ def remote_store(path: Any) -> Any:
 
 
 def remove_remote(path: Any) -> None:
-    system = path.fs
+    if (system := path.fs).isfile(path.path):
+        system.rm_file(path.path)
+        return
     found = system.find(path.path, withdirs=not system.async_impl, detail=True)
     folders = {name for name, facts in found.items() if facts["type"] == "directory"}
     _for_each(system, system.rm_file, [name for name in found if name not in folders])
@@ -80,8 +82,8 @@ class _InTurn(AbstractFileSystem):
 
     def rm(self, path: str, *_: Any, **__: Any) -> None:
         with _ONE_CONNECTION:
-            for name in self._system.find(self._rooted(path)):
-                self._system.rm_file(name)
+            self._system.info(self._rooted(path))
+            self._system.rm_file(self._rooted(path))
 
     def _rooted(self, path: str) -> str:
         return self.root_marker + path.lstrip("/")

@@ -86,7 +86,8 @@ def test_a_worker_leaves_in_every_stage(processes, monkeypatch):
                 count_workers()
                 self._count_workers = count_workers
                 if len(stages) % 2:
-                    next(worker for worker in workers if worker.poll() is None).kill()
+                    present = client.run(os.getpid).values()
+                    next(worker for worker in workers if worker.pid in present).kill()
                 else:
                     client.retire_workers(self._workers[:1], close_workers=True)
                 processes.until(lambda: len(client.nthreads()) < len(self._workers))
@@ -99,9 +100,10 @@ def test_a_worker_leaves_in_every_stage(processes, monkeypatch):
     monkeypatch.setattr(Cluster, "_counting", disturbed)
     with client:
         model = fit(processes)
-        stages.remove("Projecting") if "Projecting" in stages else None
+        assert {"Reading", "Sampling", "Checking precision", "Fitting", "Sweep 1"} <= set(stages)
+        stages[:] = ["so that the next is killed"] * 2
         assert_allclose(model.transform(X), undisturbed("exact"), atol=1e-4)
-    assert {"Reading", "Sampling", "Checking precision", "Sweep 1", "Projecting"} <= set(stages)
+    assert stages[2:] == ["Projecting"]
 
 
 def test_a_queue_that_refuses_the_job_is_quoted(cli, tmp_path, monkeypatch):
