@@ -10,13 +10,13 @@ from sklearn import decomposition
 from sklearn.datasets import make_swiss_roll
 
 from scalekpca import Compute, KernelPCA
-from scalekpca.data.rows import Rows
+from scalekpca.decomposition.fit import planner_for
 from scalekpca.kernels import RBF
 from scalekpca.kernels.exp2 import exp2_minus
-from scalekpca.methods.fit import planner_for
-from scalekpca.methods.settings import Settings
 from scalekpca.operators.sweep import CenteredKernel
 from scalekpca.operators.tiles import TileSource
+from scalekpca.prepare.settings import Settings
+from scalekpca.rows.source import Rows
 from scalekpca.runtime.executor import blas_threads
 from scalekpca.runtime.session import open_session
 

@@ -22,10 +22,10 @@ from harness import Line, Run, error, job, measure, median, python, variances
 from sklearn import decomposition
 
 import scalekpca
-from scalekpca.data.dataset import Dataset, Input
-from scalekpca.data.rows import Rows
-from scalekpca.data.writers import Column, embedding_writer
-from scalekpca.jobs.io import read
+from scalekpca.io.dataset import Dataset, Input
+from scalekpca.io.writers import Column, embedding_writer
+from scalekpca.jobs.files import read
+from scalekpca.rows.source import Rows
 from scalekpca.runtime.session import open_session
 from scalekpca.tiling import spans
 

@@ -18,8 +18,8 @@ import xarray
 from harness import header, job, main, measure, megabytes, row
 
 from scalekpca import Compute
-from scalekpca.data.dataset import Input
-from scalekpca.jobs.io import read
+from scalekpca.io.dataset import Input
+from scalekpca.jobs.files import read
 from scalekpca.runtime.session import open_session
 
 LIMIT = "1GB"

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
+from scalekpca.decomposition.signs import leading_entries
 from scalekpca.errors import InputError
 from scalekpca.estimators.kernel_pca import KernelPCA
-from scalekpca.methods.signs import leading_entries
 from scalekpca.points import as_points
 from scalekpca.runtime.compute import Compute
 from scalekpca.solvers.dense import top_eigenpairs

@@ -12,10 +12,6 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
-from scalekpca.data.containers import part_of
-from scalekpca.data.names import listed
-from scalekpca.data.rows import Rows
-from scalekpca.data.table.cells import gap_numbers
 from scalekpca.errors import InputError, ScaleKPCAWarning, SettingError
 from scalekpca.estimators.inputs import (
     as_rows,
@@ -26,10 +22,14 @@ from scalekpca.estimators.inputs import (
     settled,
 )
 from scalekpca.estimators.lazy import UNORDERED, is_lazy, lazy_values, shuffles
+from scalekpca.io.containers import part_of
+from scalekpca.io.table.cells import gap_numbers
 from scalekpca.kernels import Kernel, Precomputed
-from scalekpca.methods.extent import changed_constants
-from scalekpca.methods.saved import Saved
-from scalekpca.operators.expansion import Expansion
+from scalekpca.model.saving import SavedModel
+from scalekpca.operators.projection import Projection
+from scalekpca.prepare.training_range import changed_constants
+from scalekpca.rows.names import listed
+from scalekpca.rows.source import Rows
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.session import Session, open_session
 from scalekpca.storage.model_store import is_only_a_model
@@ -77,13 +77,13 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _adopt(self, saved: Saved, by_name: bool) -> None:
+    def _adopt(self, saved: SavedModel, by_name: bool) -> None:
         """With `by_name`, a frame's columns are picked by name, and need not come in order."""
         self._saved, self._model, self._by_name = saved, saved.model, by_name
         self.__dict__.pop("feature_names_in_", None)
         if saved.layout.has_names and saved.layout.columns:
             self.feature_names_in_ = np.array(saved.layout.columns, dtype=object)
-        self.n_features_in_ = saved.model.expansion.n_features
+        self.n_features_in_ = saved.model.projection.n_features
 
     def _as_rows(self, X: Any) -> Rows:
         return as_rows(X, self._room())
@@ -128,27 +128,27 @@ class Estimator(BaseEstimator):
     def _checked(self, rows: Rows) -> Rows:
         self._model.require_same_features(rows, type(self).__name__)
         if isinstance(rows.array, np.ndarray) and self._saved.estimator != "monitor":
-            scaling, names = self._model.expansion.scaling, self._saved.layout.columns
+            scaling, names = self._model.projection.scaling, self._saved.layout.columns
             warn(changed_constants(scaling, rows.array, names, "X", _SLIGHT_CHANGE))
         return rows
 
-    def _with_gaps(self, expansion: Expansion, skips: bool = True) -> Expansion:
+    def _with_gaps(self, projection: Projection, skips: bool = True) -> Projection:
         """With a job's rules for missing cells. `skips` is for results that can be NaN."""
         layout = self._saved.layout
         codes, skips = gap_numbers(layout.missing_values or []), skips and layout.missing == "drop"
         if not (codes.size or skips):
-            return expansion  # the same object, which keeps its prepared basis
-        return replace(expansion, gap_codes=codes if codes.size else None, skips_gaps=skips)
+            return projection  # the same object, which keeps its prepared basis
+        return replace(projection, gap_codes=codes if codes.size else None, skips_gaps=skips)
 
-    def _evaluate(self, expansion: Expansion, X: Any, skips_gaps: bool = True) -> Any:
-        return self._values(self._with_gaps(expansion, skips_gaps), self._new_rows(X), is_lazy(X))
+    def _evaluate(self, projection: Projection, X: Any, skips_gaps: bool = True) -> Any:
+        return self._values(self._with_gaps(projection, skips_gaps), self._new_rows(X), is_lazy(X))
 
-    def _values(self, expansion: Expansion, rows: Rows, lazily: bool, dtype: Any = float) -> Any:
+    def _values(self, projection: Projection, rows: Rows, lazily: bool, dtype: Any = float) -> Any:
         with self._session(lazily) as session:
             if lazily:
-                return lazy_values(expansion, rows, session).astype(dtype)
-            session.reach(expansion.basis)
-            return expansion.collect(rows, session, dtype)
+                return lazy_values(projection, rows, session).astype(dtype)
+            session.require_readable(projection.basis)
+            return projection.collect(rows, session, dtype)
 
     def _compute(self) -> Compute:
         return checked_compute(self.compute)

@@ -4,18 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scalekpca.data.rows import Rows
+from scalekpca.analyses import tuning
+from scalekpca.decomposition.fit import with_block_form
 from scalekpca.errors import InputError
 from scalekpca.estimators.base import checked_compute, seed, warn
 from scalekpca.estimators.inputs import as_labels, settled
 from scalekpca.kernels import Precomputed
-from scalekpca.methods import tuning
-from scalekpca.methods.fit import in_blocks
-from scalekpca.methods.problem import pose
-from scalekpca.methods.sampling import take
-from scalekpca.methods.settings import Settings
 from scalekpca.operators.sweep import require_finite_kernel
 from scalekpca.points import is_sparse
+from scalekpca.prepare.problem import prepare_problem
+from scalekpca.prepare.sampling import take
+from scalekpca.prepare.settings import Settings
+from scalekpca.rows.source import Rows
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.session import open_session
 
@@ -81,11 +81,11 @@ def check_kernel(kernel: Any, X: Any, *, sample_size: int = 500, **settings: Any
     chosen, compute = Settings(kernel=kernel, **settings), Compute(scheduler="threads")
     rng = np.random.default_rng(chosen.random_state)
     with open_session(compute) as session:
-        rows = in_blocks(settled(X, None, compute.limit_bytes / 8, session)[0], chosen)
+        rows = with_block_form(settled(X, None, compute.limit_bytes / 8, session)[0], chosen)
         indices = np.sort(rng.choice(len(rows), min(len(rows), sample_size), replace=False))
         sample: Any = take(rows, indices, session, checked=True)
         if chosen.formula != Precomputed():
-            problem = pose(Rows.of(sample), chosen, rng, session)
+            problem = prepare_problem(Rows.of(sample), chosen, rng, session)
             points = problem.rows.scaling(sample)
             lift = problem.kernel.lift(points, problem.shift)
             matrix = problem.kernel.tile(points, points) + lift + lift[:, None]

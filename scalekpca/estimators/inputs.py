@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 from sklearn.utils.validation import check_array
 
-from scalekpca.data import frames
-from scalekpca.data.containers import axis_names, cells_of, with_features
-from scalekpca.data.dataset import Layout
-from scalekpca.data.rows import Rows, is_dask
 from scalekpca.errors import InputError
 from scalekpca.estimators.lazy import is_lazy, rows_and_labels, stored_array
+from scalekpca.io import frames
+from scalekpca.io.containers import axis_names, cells_of, with_features
+from scalekpca.rows.layout import Layout
+from scalekpca.rows.source import Rows, is_dask
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
 

@@ -9,17 +9,17 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
 
-from scalekpca.data.dataset import Layout
-from scalekpca.data.rows import is_dask
+from scalekpca.analyses.fisher.fit import fit_fisher, probabilities
+from scalekpca.analyses.fisher.settings import FisherSettings
 from scalekpca.errors import InputError
 from scalekpca.estimators.base import Estimator, seed, warn
 from scalekpca.estimators.inputs import VALIDATING, as_labels, column_names, described
 from scalekpca.estimators.lazy import is_lazy
 from scalekpca.kernels import Kernel
-from scalekpca.methods.fisher.fit import fit_fisher, probabilities
-from scalekpca.methods.fisher.settings import FisherSettings
-from scalekpca.methods.saved import Saved
-from scalekpca.operators.expansion import Expansion
+from scalekpca.model.saving import SavedModel
+from scalekpca.operators.projection import Projection
+from scalekpca.rows.layout import Layout
+from scalekpca.rows.source import is_dask
 from scalekpca.runtime.compute import Compute
 
 
@@ -98,14 +98,16 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
             fisher = fit_fisher(rows, codes, classes, options, session)
         validate_data(self, described(X, rows.n_features), skip_check_array=True)
         layout, uses = Layout(column_names(X)), {"fisher": fisher.facts}
-        self._adopt(Saved(options.for_kpca, fisher.model, layout, uses, "fisher"), by_name=False)
+        self._adopt(
+            SavedModel(options.for_kpca, fisher.model, layout, uses, "fisher"), by_name=False
+        )
         warn(fisher.model.notes)
         return self
 
     def transform(self, X: Any) -> Any:
         """The discriminant coordinates, in which the training classes have unit spread."""
         check_is_fitted(self)
-        return self._evaluate(self._model.expansion.first(self._n_features_out), X)
+        return self._evaluate(self._model.projection.first(self._n_features_out), X)
 
     def predict_proba(self, X: Any) -> Any:
         return self._evaluate(self._chances(), X)
@@ -120,7 +122,9 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
         """The share of rows classified right."""
         with self._session() as session:
             rows, y = self._settled_rows(X, y, session)
-            session.reach((chances := self._with_gaps(self._chances(), skips=False)).basis)
+            session.require_readable(
+                (chances := self._with_gaps(self._chances(), skips=False)).basis
+            )
             codes = chances.collect(rows, session).argmax(axis=1)
         right = self.classes_[codes] == as_labels(y, len(rows))
         return float(np.average(right, weights=sample_weight))
@@ -130,12 +134,12 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
-    def _chances(self) -> Expansion:
+    def _chances(self) -> Projection:
         check_is_fitted(self)
         finish = probabilities(self._saved.uses["fisher"])
-        return replace(self._model.expansion, finish=finish)
+        return replace(self._model.projection, postprocess=finish)
 
-    def _adopt(self, saved: Saved, by_name: bool) -> None:
+    def _adopt(self, saved: SavedModel, by_name: bool) -> None:
         super()._adopt(saved, by_name)
         model, facts = saved.model, saved.uses["fisher"]
         self.classes_ = np.array(facts["classes"], facts["class_type"])

@@ -9,20 +9,25 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from scalekpca.data.dataset import Layout
-from scalekpca.data.rows import Rows, is_dask
+from scalekpca.analyses.monitoring.residual import reconstruction_error
+from scalekpca.analyses.preimage import FAR, denoiser, needs_inverse
+from scalekpca.decomposition.fit import fit, with_block_form
+from scalekpca.decomposition.inverse import (
+    exact_inverse,
+    learn_inverse,
+    loadings,
+    require_invertible,
+)
 from scalekpca.errors import InputError
 from scalekpca.estimators.base import Estimator, seed, warn
 from scalekpca.estimators.inputs import column_names, described
 from scalekpca.estimators.lazy import UNORDERED, as_dask, is_lazy, shuffles
 from scalekpca.kernels import Kernel, Linear, Precomputed
-from scalekpca.methods.fit import fit, in_blocks
-from scalekpca.methods.inverse import exact_inverse, learn_inverse, loadings, require_invertible
-from scalekpca.methods.preimage import FAR, denoiser, needs_inverse
-from scalekpca.methods.residual import reconstruction_error
-from scalekpca.methods.saved import Saved
-from scalekpca.methods.settings import Settings
-from scalekpca.operators.expansion import Expansion
+from scalekpca.model.saving import SavedModel
+from scalekpca.operators.projection import Projection
+from scalekpca.prepare.settings import Settings
+from scalekpca.rows.layout import Layout
+from scalekpca.rows.source import Rows, is_dask
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.session import Session
 
@@ -153,7 +158,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         model, rows = self.fit(X)._model, self._rows()
         warn([UNORDERED] if shuffles(X) else [])
         if model.eigenvectors is None:
-            return self._values(model.expansion, rows, self._lazy, self._dtype(rows))
+            return self._values(model.projection, rows, self._lazy, self._dtype(rows))
         scores = as_dask(model.scores()) if self._lazy else model.scores()
         return scores.astype(self._dtype(rows), copy=False)
 
@@ -161,7 +166,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """The scores of any rows, scaled and centred as the training rows were."""
         rows = self._new_rows(X)
         return self._values(
-            self._with_gaps(self._model.expansion), rows, is_lazy(X), self._dtype(rows)
+            self._with_gaps(self._model.projection), rows, is_lazy(X), self._dtype(rows)
         )
 
     def inverse_transform(self, X: Any) -> Any:
@@ -192,10 +197,10 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         rows, model = self._new_rows(X), self._model
         has_rows, settings = self._training_rows or self._source is not None, self._saved.settings
-        if needs_inverse(model.expansion.kernel) and not model.inverse and has_rows:
+        if needs_inverse(model.projection.kernel) and not model.inverse and has_rows:
             with self._session() as session:
                 training = self._training_rows or self._training(self._source, None, session)[0]
-                training = in_blocks(training, settings)
+                training = with_block_form(training, settings)
                 require_invertible(training, settings, session)
                 model = replace(model, inverse=learn_inverse(model, training, settings, session))
             self._model, self._saved = model, replace(self._saved, model=model)
@@ -209,7 +214,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def eigenvectors_(self) -> Any:
         vectors, values = self._model.eigenvectors, self.eigenvalues_
         if vectors is None:
-            scores = self._values(self._model.expansion, self._rows(), self._lazy)
+            scores = self._values(self._model.projection, self._rows(), self._lazy)
             return scores / np.sqrt(np.where(values > 0, values, np.inf))
         return as_dask(vectors) if self._lazy else vectors
 
@@ -228,9 +233,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @property
     def components_(self) -> np.ndarray:
-        if self._model.expansion.kernel != Linear():
+        if self._model.projection.kernel != Linear():
             raise AttributeError("Only the linear kernel has components_ in the input's space.")
-        return loadings(self._model.expansion)
+        return loadings(self._model.projection)
 
     @property
     def explained_variance_ratio_(self) -> np.ndarray:
@@ -250,24 +255,24 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _fit(self, X: Any, rows: Rows, settings: Settings, session: Session) -> None:
         model = fit(rows, settings, session, settings.copy_X and not isinstance(X, np.memmap))
         validate_data(self, described(X, rows.n_features), skip_check_array=True)
-        self._adopt(Saved(settings, model, Layout(column_names(X))), by_name=False)
+        self._adopt(SavedModel(settings, model, Layout(column_names(X))), by_name=False)
         self._lazy = is_lazy(X)
         if not (self._training_rows and self._training_rows.in_memory):
             self._training_rows: Rows | None = rows
-        if is_dask(X) and model.holds_rows and model.expansion.kernel != Precomputed():
-            self._training_rows = model.expansion.basis
+        if is_dask(X) and model.holds_rows and model.projection.kernel != Precomputed():
+            self._training_rows = model.projection.basis
         elif is_dask(X) and not rows.in_memory:  # our copy of them is let go
             self._training_rows, self._source = None, X
         warn(model.notes)
 
-    def _adopt(self, saved: Saved, by_name: bool) -> None:
+    def _adopt(self, saved: SavedModel, by_name: bool) -> None:
         self._describe(saved, by_name)
-        model, basis = saved.model, saved.model.expansion.basis
-        is_input = model.holds_rows and model.expansion.kernel != Precomputed()
+        model, basis = saved.model, saved.model.projection.basis
+        is_input = model.holds_rows and model.projection.kernel != Precomputed()
         self._training_rows = basis if is_input else None
         self._lazy, self._source = is_input and not basis.in_memory, None
 
-    def _describe(self, saved: Saved, by_name: bool) -> None:
+    def _describe(self, saved: SavedModel, by_name: bool) -> None:
         super()._adopt(saved, by_name)
         model = saved.model
         self.method_, self.gamma_, self.n_passes_ = model.method, model.gamma, model.n_passes
@@ -285,9 +290,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             raise AttributeError("This saved model holds no training rows: it needs none.")
         return self._training_rows
 
-    def _inverse(self) -> Expansion:
+    def _inverse(self) -> Projection:
         check_is_fitted(self)
-        if self._model.expansion.kernel == Linear():
+        if self._model.projection.kernel == Linear():
             return exact_inverse(self._model)
         if self._model.inverse is None:
             raise NotFittedError(

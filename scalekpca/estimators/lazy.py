@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from scalekpca.data.rows import Rows, is_dask
 from scalekpca.errors import InputError
-from scalekpca.operators.expansion import Expansion
+from scalekpca.operators.projection import Projection
+from scalekpca.rows.source import Rows, is_dask
 from scalekpca.runtime.session import Session
 
 _CHUNK_CELLS = 2**22  # of a Dask array that we make: 32 MB
@@ -142,23 +142,23 @@ def as_dask(array: Any) -> Any:
     )
 
 
-def lazy_values(expansion: Expansion, rows: Rows, session: Session) -> Any:
-    """The expansion's values for lazy rows, as a Dask array that has computed nothing yet."""
+def lazy_values(projection: Projection, rows: Rows, session: Session) -> Any:
+    """The projection's values for lazy rows, as a Dask array that has computed nothing yet."""
     import dask
     import dask.array as da
 
-    size = session.resources().rows_per_task(rows, **expansion.sizes)
+    size = session.resources().rows_per_task(rows, **projection.sizes)
     heights = tuple(span.stop - span.start for span in rows.spans(size))
     return da.map_blocks(
         _apply_to_block,
         as_dask(rows.array).rechunk((heights, -1)),
-        dask.delayed(expansion.placed(session), name=uuid.uuid4().hex, traverse=False),
-        chunks=(heights, (expansion.n_outputs,)),
+        dask.delayed(projection.placed(session), name=uuid.uuid4().hex, traverse=False),
+        chunks=(heights, (projection.n_outputs,)),
         meta=np.empty((0, 0)),
     )
 
 
-def _apply_to_block(block: np.ndarray, expansion: Expansion, block_info: Any) -> np.ndarray:
+def _apply_to_block(block: np.ndarray, projection: Projection, block_info: Any) -> np.ndarray:
     start, stop = block_info[0]["array-location"][0]
     with np.errstate(over="ignore", invalid="ignore"):
-        return expansion.apply(Rows(block, start, stop, base=start))
+        return projection.apply(Rows(block, start, stop, base=start))

@@ -10,8 +10,8 @@ from scalekpca.errors import InputError
 from scalekpca.estimators.kernel_fisher import KernelFisher
 from scalekpca.estimators.kernel_pca import KernelPCA
 from scalekpca.estimators.on_components import KernelKMeans, KernelMonitor
-from scalekpca.methods.saved import Saved
-from scalekpca.methods.settings import KernelSettings
+from scalekpca.model.saving import SavedModel
+from scalekpca.prepare.settings import KernelSettings
 from scalekpca.runtime.compute import Compute
 from scalekpca.storage.paths import as_path
 
@@ -32,7 +32,7 @@ def load(
     A model fitted with your own kernel needs that `kernel` and its `kernel_params` again.
     """
     kpca = KernelPCA(compute=compute)
-    saved = Saved.read(as_path(path), kpca._room(), kernel, kernel_params)
+    saved = SavedModel.read(as_path(path), kpca._room(), kernel, kernel_params)
     held = [name for name in _USES if name in saved.uses or (name == "fisher" and saved.fisher)]
     if (use := use or saved.estimator) and use not in held:
         raise InputError(f"{path} has no use {use!r}. It has {' and '.join(held) or 'none'}.")

@@ -7,22 +7,22 @@ import numpy as np
 from sklearn.base import ClusterMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from scalekpca.data.rows import Rows
-from scalekpca.errors import SettingError
-from scalekpca.estimators.base import Estimator, warn
-from scalekpca.estimators.kernel_pca import KernelPCA
-from scalekpca.estimators.lazy import as_dask, is_lazy
-from scalekpca.methods.clustering import Clustering, Nearest, assigner, find_centers
-from scalekpca.methods.contributions import contributions
-from scalekpca.methods.monitoring import (
+from scalekpca.analyses.clustering import Clustering, Nearest, assigner, find_centers
+from scalekpca.analyses.monitoring.contributions import contributions
+from scalekpca.analyses.monitoring.limits import (
     Limits,
     Monitoring,
     require_monitorable,
     set_limits,
     statistics,
 )
-from scalekpca.methods.saved import Saved
-from scalekpca.methods.scoring import stream_scores
+from scalekpca.errors import SettingError
+from scalekpca.estimators.base import Estimator, warn
+from scalekpca.estimators.kernel_pca import KernelPCA
+from scalekpca.estimators.lazy import as_dask, is_lazy
+from scalekpca.model.saving import SavedModel
+from scalekpca.model.scores import stream_scores
+from scalekpca.rows.source import Rows
 from scalekpca.runtime.compute import Compute
 
 
@@ -102,7 +102,7 @@ class KernelMonitor(_OnComponents):
         check_is_fitted(self)
         return self._evaluate(statistics(self._model, self._limits), X, skips_gaps)
 
-    def _adopt(self, saved: Saved, by_name: bool) -> None:
+    def _adopt(self, saved: SavedModel, by_name: bool) -> None:
         super()._adopt(saved, by_name)
         self._limits = Limits(**saved.uses["monitor"])
         self.t2_limit_, self.spe_limit_ = self._limits.t2, self._limits.spe
@@ -174,6 +174,6 @@ class KernelKMeans(ClusterMixin, _OnComponents):
         tags.input_tags.pairwise = getattr(self.kpca, "kernel", None) == "precomputed"
         return tags
 
-    def _adopt(self, saved: Saved, by_name: bool) -> None:
+    def _adopt(self, saved: SavedModel, by_name: bool) -> None:
         super()._adopt(saved, by_name)
         self.cluster_centers_ = np.array(saved.uses["clustering"]["centers"])

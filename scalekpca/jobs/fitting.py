@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from scalekpca.data.dataset import Dataset
-from scalekpca.data.labels import Classes
-from scalekpca.data.selection import select
+from scalekpca.analyses.clustering import find_centers
+from scalekpca.analyses.fisher.fit import fit_fisher, require_classes
+from scalekpca.analyses.fisher.settings import FisherSettings
+from scalekpca.analyses.monitoring.limits import require_monitorable, set_limits
+from scalekpca.analyses.preimage import needs_inverse
+from scalekpca.analyses.tuning import tune
+from scalekpca.decomposition.fit import fit, with_block_form
+from scalekpca.decomposition.inverse import require_invertible
 from scalekpca.errors import InputError
+from scalekpca.io.dataset import Dataset
+from scalekpca.io.labels import Classes
 from scalekpca.jobs.schema import Job
-from scalekpca.methods.clustering import find_centers
-from scalekpca.methods.fisher.fit import fit_fisher, require_classes
-from scalekpca.methods.fisher.settings import FisherSettings
-from scalekpca.methods.fit import fit, in_blocks
-from scalekpca.methods.inverse import require_invertible
-from scalekpca.methods.monitoring import require_monitorable, set_limits
-from scalekpca.methods.preimage import needs_inverse
-from scalekpca.methods.saved import Saved
-from scalekpca.methods.settings import Settings
-from scalekpca.methods.tuning import tune
+from scalekpca.model.saving import SavedModel
+from scalekpca.prepare.settings import Settings
+from scalekpca.rows.selection import select
 from scalekpca.runtime.session import Session
 
 log = logging.getLogger("scalekpca")
@@ -30,7 +30,7 @@ _KERNEL = ("kernel", "gamma", "degree", "coef0", "standardize", "random_state")
 
 def require_possible(job: Job, dataset: Dataset, session: Session) -> None:
     """Refuse, before the long work starts, a section that this input cannot serve."""
-    rows = in_blocks(dataset.rows, job.model)
+    rows = with_block_form(dataset.rows, job.model)
     if job.monitor:
         require_monitorable(rows, job.model, job.monitor.calibration is not None)
         if job.monitor.contributions and rows.is_sparse:
@@ -45,7 +45,7 @@ def require_possible(job: Job, dataset: Dataset, session: Session) -> None:
 
 def fit_job(
     job: Job, dataset: Dataset, calibration: Dataset | None, session: Session
-) -> tuple[Saved, dict[str, Any], list[str]]:
+) -> tuple[SavedModel, dict[str, Any], list[str]]:
     """The model, what the summary says of each section, and warnings."""
     rows, settings, findings = dataset.rows, job.model, {}
     notes: list[str] = []
@@ -66,7 +66,7 @@ def fit_job(
         notes += more
     if job.denoise:
         uses["denoise"] = {}
-    saved = Saved(settings, model, dataset.layout, uses)
+    saved = SavedModel(settings, model, dataset.layout, uses)
     if job.fisher:
         fisher = _fisher(job.fisher, settings, dataset, session)
         saved, findings["fisher"] = replace(saved, fisher=fisher), fisher.uses["fisher"]
@@ -95,7 +95,9 @@ def _classes(dataset: Dataset) -> Classes:
     return classes
 
 
-def _fisher(given: FisherSettings, model: Settings, dataset: Dataset, session: Session) -> Saved:
+def _fisher(
+    given: FisherSettings, model: Settings, dataset: Dataset, session: Session
+) -> SavedModel:
     """It takes the model's kernel unless it names one. Rows with no label are left out."""
     inherited = {name: getattr(model, name) for name in set(_KERNEL) - given.model_fields_set}
     if "kernel" in given.model_fields_set:
@@ -108,4 +110,4 @@ def _fisher(given: FisherSettings, model: Settings, dataset: Dataset, session: S
     with session.apart() as apart:
         fisher = fit_fisher(rows, codes, classes, options, apart)
     fitted = replace(fisher.model, notes=(*notes, *fisher.model.notes))
-    return Saved(options.for_kpca, fitted, dataset.layout, {"fisher": fisher.facts}, "fisher")
+    return SavedModel(options.for_kpca, fitted, dataset.layout, {"fisher": fisher.facts}, "fisher")

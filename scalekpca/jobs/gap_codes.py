@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
-from scalekpca.data.dataset import Dataset
-from scalekpca.data.names import default_names, listed
-from scalekpca.data.rows import Rows
-from scalekpca.data.selection import select
 from scalekpca.errors import InputError
-from scalekpca.methods.survey import survey
+from scalekpca.io.dataset import Dataset
+from scalekpca.prepare.statistics import column_statistics
+from scalekpca.rows.names import default_names, listed
+from scalekpca.rows.selection import select
+from scalekpca.rows.source import Rows
 from scalekpca.runtime.session import Session
 
 _EXAMINED_CELLS = 2**26  # Beyond this, evenly spread spans stand for the whole.
@@ -29,11 +29,13 @@ def require_no_gap_code(dataset: Dataset, source: str, session: Session) -> None
         return
     if len(rows := _examined(dataset.rows)) < _LEAST_ROWS:
         return
-    seen = survey(rows, np.random.default_rng(0), session)
-    ends = np.stack([seen.low, seen.high])
+    statistics = column_statistics(rows, np.random.default_rng(0), session)
+    ends = np.stack([statistics.low, statistics.high])
     usual = np.vectorize(_is_usual, otypes=[bool])(ends)
     # The sample's other values are among those of all rows, so this passes over no code.
-    low, high, _ = _others(seen.sample[: max(20, _SAMPLE_CELLS // rows.n_features)], ends, usual)
+    low, high, _ = _others(
+        statistics.sample[: max(20, _SAMPLE_CELLS // rows.n_features)], ends, usual
+    )
     suspects = np.flatnonzero(_are_far(ends, usual, low, high).any(axis=0))
     columns = np.array([i for i in suspects if any(map(_is_round, ends[:, i]))], int)
     if not columns.size:

@@ -6,35 +6,35 @@ from typing import Any
 
 import numpy as np
 
-from scalekpca.data.rows import Rows
-from scalekpca.data.writers import Column, score_names
-from scalekpca.methods.clustering import Nearest
-from scalekpca.methods.contributions import Contributions
-from scalekpca.methods.fisher.discriminant import Probabilities
-from scalekpca.methods.fisher.fit import probabilities
-from scalekpca.methods.monitoring import Limits, Statistics
-from scalekpca.methods.preimage import Denoised
-from scalekpca.methods.saved import Saved
-from scalekpca.operators.expansion import Expansion, Finish, Watchful
+from scalekpca.analyses.clustering import Nearest
+from scalekpca.analyses.fisher.discriminant import Probabilities
+from scalekpca.analyses.fisher.fit import probabilities
+from scalekpca.analyses.monitoring.contributions import Contributions
+from scalekpca.analyses.monitoring.limits import Limits, Statistics
+from scalekpca.analyses.preimage import Denoised
+from scalekpca.io.writers import Column, score_names
+from scalekpca.model.saving import SavedModel
+from scalekpca.operators.projection import MarksChanges, Postprocess, Projection
+from scalekpca.rows.source import Rows
 
 
 @dataclass(frozen=True)
 class Outputs:
-    expansions: list[Expansion]
+    projections: list[Projection]
     columns: list[Column]
     recipe: Any  # what else decides them, as plain data
-    needs_center: bool = False  # the first expansion gives more than the scores
+    needs_mean_term: bool = False  # the first projection gives more than the scores
 
     @classmethod
-    def of(cls, saved: Saved) -> "Outputs":
+    def of(cls, saved: SavedModel) -> "Outputs":
         if saved.estimator == "fisher":
             return _of_fisher(saved)
         own = _of_components(saved)
         if saved.fisher is None:
             return own
         more = _of_fisher(saved.fisher)
-        expansions, columns = own.expansions + more.expansions, own.columns + more.columns
-        return cls(expansions, columns, [own.recipe, more.recipe], own.needs_center)
+        projections, columns = own.projections + more.projections, own.columns + more.columns
+        return cls(projections, columns, [own.recipe, more.recipe], own.needs_mean_term)
 
     @property
     def names(self) -> list[str]:
@@ -42,31 +42,31 @@ class Outputs:
 
     @property
     def only_scores(self) -> bool:
-        return all(expansion.finish is None for expansion in self.expansions)
+        return all(projection.postprocess is None for projection in self.projections)
 
     @property
     def sizes(self) -> dict[str, int]:
-        work = sum(expansion.sizes["work"] for expansion in self.expansions)
+        work = sum(projection.sizes["work"] for projection in self.projections)
         return {"width": len(self.columns), "work": work}
 
     def apply(self, rows: Rows, known: np.ndarray | None = None) -> np.ndarray:
-        """`known` are the first expansion's values for these rows, if at hand."""
-        first, *others = self.expansions
+        """`known` are the first projection's values for these rows, if at hand."""
+        first, *others = self.projections
         if not others:
             return first.apply(rows, known)
         rows = rows.holding(rows.read())
         return np.hstack([first.apply(rows, known), *(other.apply(rows) for other in others)])
 
 
-def input_names(saved: Saved) -> list[str]:
-    numbered = [f"column{index + 1}" for index in range(saved.model.expansion.n_features)]
+def input_names(saved: SavedModel) -> list[str]:
+    numbered = [f"column{index + 1}" for index in range(saved.model.projection.n_features)]
     return saved.layout.columns or numbered
 
 
-def _of_components(saved: Saved) -> Outputs:
+def _of_components(saved: SavedModel) -> Outputs:
     model, uses, count = saved.model, saved.uses, len(saved.model.eigenvalues)
     columns = [Column(name) for name in score_names(count)]
-    finishes: list[Finish] = []
+    finishes: list[Postprocess] = []
     if "monitor" in uses:
         limits = Limits(**uses["monitor"])
         finishes.append(Statistics.of(model, limits))
@@ -83,24 +83,24 @@ def _of_components(saved: Saved) -> Outputs:
         columns += [Column(f"denoised_{name}") for name in input_names(saved)]
         columns.append(Column("far", (False, True)))
     if not finishes:
-        return Outputs([model.expansion], columns, None)
-    needs_center = bool(uses.keys() - {"clustering"})
-    expansion = model.with_center if needs_center else model.expansion
+        return Outputs([model.projection], columns, None)
+    needs_mean_term = bool(uses.keys() - {"clustering"})
+    projection = model.with_mean_term if needs_mean_term else model.projection
     return Outputs(
-        [replace(expansion, finish=_AfterValues(count, finishes))],
+        [replace(projection, postprocess=_AfterValues(count, finishes))],
         columns,
         [uses, saved.settings.alpha],
-        needs_center,
+        needs_mean_term,
     )
 
 
-def _of_fisher(saved: Saved) -> Outputs:
+def _of_fisher(saved: SavedModel) -> Outputs:
     facts = saved.uses["fisher"]
     count = len(saved.model.eigenvalues[: facts["settings"]["n_components"]])
     columns = [Column(f"fisher{index + 1}") for index in range(count)]
     columns += [Column("predicted", tuple(map(str, facts["classes"]))), Column("probability")]
     finish = _Classified(count, probabilities(facts))
-    return Outputs([replace(saved.model.expansion, finish=finish)], columns, facts)
+    return Outputs([replace(saved.model.projection, postprocess=finish)], columns, facts)
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class _AfterValues:
     """The last `count` values, and then what each finish gives."""
 
     count: int
-    finishes: list[Finish]
+    finishes: list[Postprocess]
 
     @property
     def width(self) -> int:
@@ -121,7 +121,7 @@ class _AfterValues:
     def mark(self, outputs: np.ndarray, changed: np.ndarray) -> None:
         edges = accumulate((finish.width for finish in self.finishes), initial=self.count)
         for finish, (start, stop) in zip(self.finishes, pairwise(edges), strict=True):
-            if isinstance(finish, Watchful):
+            if isinstance(finish, MarksChanges):
                 finish.mark(outputs[:, start:stop], changed)
 
 

@@ -6,17 +6,18 @@ from typing import Any, get_args
 
 import numpy as np
 
-from scalekpca.data.dataset import Dataset, Input, Layout
-from scalekpca.data.names import listed
-from scalekpca.data.writers import Format
 from scalekpca.errors import InputError
+from scalekpca.io.dataset import Dataset, Input
+from scalekpca.io.writers import Format
+from scalekpca.jobs.files import read, require_not_input, require_room
 from scalekpca.jobs.gap_codes import require_no_gap_code
-from scalekpca.jobs.io import read, require_not_input, require_room
 from scalekpca.jobs.scores import write_scores
 from scalekpca.jobs.watching import Watcher
-from scalekpca.methods.extent import changed_constants
-from scalekpca.methods.saved import Saved
-from scalekpca.methods.survey import survey
+from scalekpca.model.saving import SavedModel
+from scalekpca.prepare.statistics import column_statistics
+from scalekpca.prepare.training_range import changed_constants
+from scalekpca.rows.layout import Layout
+from scalekpca.rows.names import listed
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.session import Session, open_session
 from scalekpca.storage.model_store import is_only_a_model
@@ -42,11 +43,11 @@ def transform_file(
         open_session(compute, whole_process=True) as session,
     ):
         path = staging.claim(output.name)
-        saved = Saved.read(model_path, session.resources().memory / 5)
-        if not saved.model.expansion.width:
+        saved = SavedModel.read(model_path, session.resources().memory / 5)
+        if not saved.model.projection.width:
             raise InputError(f"{model_path} has no component, so there are no scores to write.")
-        session.reach(saved.model.expansion.basis)
-        dataset = read_like(spec, saved.layout, saved.model.expansion.n_features, session)
+        session.require_readable(saved.model.projection.basis)
+        dataset = read_like(spec, saved.layout, saved.model.projection.n_features, session)
         if "monitor" not in saved.uses:  # for which a stuck sensor is an alarm
             require_no_gap_code(dataset, spec.path or "", session)
         watcher = Watcher(saved, dataset, plotted=False)
@@ -74,7 +75,7 @@ def read_like(spec: Input, layout: Layout, n_features: int, session: Session) ->
 
 
 def project(
-    saved: Saved,
+    saved: SavedModel,
     dataset: Dataset,
     source: str,
     path: Path,
@@ -83,21 +84,21 @@ def project(
     watcher: Watcher,
 ) -> list[str]:
     """Write the scores, and return warnings."""
-    warnings, model, scaling = list(dataset.notes), saved.model, saved.model.expansion.scaling
-    seen = survey(
+    warnings, model, scaling = list(dataset.notes), saved.model, saved.model.projection.scaling
+    statistics = column_statistics(
         replace(dataset.rows, as_dense=bool(scaling.constants.size)),
         np.random.default_rng(0),
         session,
     )
     names = saved.layout.columns or dataset.layout.columns
-    if seen.low.size:
-        ends = np.stack([seen.low, seen.high])
+    if statistics.low.size:
+        ends = np.stack([statistics.low, statistics.high])
         warnings += changed_constants(scaling, ends, names, source)
-    if (strays := model.extent.strays(seen)).size and "monitor" not in saved.uses:
+    if (strays := model.training_range.strays(statistics)).size and "monitor" not in saved.uses:
         names = dataset.layout.columns or [f"column {i}" for i in range(dataset.rows.n_features)]
         ranges = [
-            f"{names[i]} runs from {seen.low[i]:.4g} to {seen.high[i]:.4g} (in training, "
-            f"{model.extent.low[i]:.4g} to {model.extent.high[i]:.4g})"
+            f"{names[i]} runs from {statistics.low[i]:.4g} to {statistics.high[i]:.4g} (in training, "
+            f"{model.training_range.low[i]:.4g} to {model.training_range.high[i]:.4g})"
             for i in strays
         ]
         warnings.append(

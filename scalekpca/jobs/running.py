@@ -7,22 +7,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from scalekpca.data.dataset import Dataset
-from scalekpca.data.names import listed
-from scalekpca.data.writers import score_names
+from scalekpca.decomposition.covariance import can_use_covariance
+from scalekpca.decomposition.fit import explain, with_block_form
+from scalekpca.decomposition.route import choose_method
+from scalekpca.io.dataset import Dataset
+from scalekpca.io.writers import score_names
+from scalekpca.jobs.files import read, require_apart, require_room
 from scalekpca.jobs.fitting import fit_job, require_possible
 from scalekpca.jobs.gap_codes import require_no_gap_code
-from scalekpca.jobs.io import read, require_apart, require_room
 from scalekpca.jobs.projecting import project, read_like
 from scalekpca.jobs.report.page import render_report
 from scalekpca.jobs.schema import OPTIONAL, Job
 from scalekpca.jobs.scores import write_training_scores
 from scalekpca.jobs.summary import summarize, summarize_uses, usage
 from scalekpca.jobs.watching import Watcher
-from scalekpca.methods.choice import choose_method
-from scalekpca.methods.covariance import serves
-from scalekpca.methods.fit import explain, in_blocks
 from scalekpca.redacting import redacted
+from scalekpca.rows.names import listed
 from scalekpca.runtime.session import Session, open_session
 from scalekpca.storage.ownership import SUMMARY, content_digest, job_results
 from scalekpca.storage.paths import as_path
@@ -94,8 +94,8 @@ def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
 
 
 def _require_room(job: Job, datasets: list[Dataset], session: Session) -> None:
-    rows, model = in_blocks(datasets[0].rows, job.model), job.model
-    by_covariance = serves(rows, model, session)
+    rows, model = with_block_form(datasets[0].rows, job.model), job.model
+    by_covariance = can_use_covariance(rows, model, session)
     count = model.first_count(rows.n_features if by_covariance else len(rows))
     exact = choose_method(rows, model, session).method == "exact" and not by_covariance
     model_bytes = rows.nbytes * (model.kernel_name != "precomputed") + 8 * count * len(rows)
@@ -137,7 +137,11 @@ def describe(job: Job, dataset: Dataset, session: Session) -> list[str]:
         lines["Left out"] = listed([f"{name} ({why})" for name, why in dataset.left_out.items()])
     gamma = getattr(model.formula, "gamma", "")
     gamma = "" if gamma == "" else f", gamma {'1/d' if gamma is None else gamma}"
-    count = f"{model.share:.4g} of the variance in" if model.share else model.n_components or "all"
+    count = (
+        f"{model.variance_share:.4g} of the variance in"
+        if model.variance_share
+        else model.n_components or "all"
+    )
     scaling = "standardized" if model.standardize else "not standardized"
     lines["Model"] = f"{count} components, {model.kernel_name} kernel{gamma}, {scaling}"
     if job.tune:

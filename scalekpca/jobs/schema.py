@@ -5,17 +5,17 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from scalekpca.data.dataset import Dataset, Input
-from scalekpca.data.writers import Format
+from scalekpca.analyses.clustering import Clustering
+from scalekpca.analyses.fisher.settings import FisherSettings
+from scalekpca.analyses.monitoring.limits import Monitoring
+from scalekpca.analyses.tuning import Tuning
 from scalekpca.errors import SettingError
+from scalekpca.io.dataset import Dataset, Input
+from scalekpca.io.writers import Format
 from scalekpca.kernels import Precomputed
 from scalekpca.kernels.specs import NAMED
-from scalekpca.methods.clustering import Clustering
-from scalekpca.methods.fisher.settings import FisherSettings
-from scalekpca.methods.monitoring import Monitoring
-from scalekpca.methods.settings import Settings
-from scalekpca.methods.tuning import Tuning
 from scalekpca.options import Options
+from scalekpca.prepare.settings import Settings
 from scalekpca.runtime.compute import Compute
 
 _USUAL_RECIPE: dict[str, Any] = {"n_components": 10, "kernel": "rbf", "gamma": "median"}

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from scalekpca.data.dataset import Dataset
-from scalekpca.data.rows import Rows
-from scalekpca.data.writers import Format, create_zarr, embedding_writer
+from scalekpca.io.dataset import Dataset
+from scalekpca.io.writers import Format, create_zarr, embedding_writer
 from scalekpca.jobs.outputs import Outputs
 from scalekpca.jobs.watching import Watcher, thinned
 from scalekpca.kernels.specs import to_spec
-from scalekpca.methods.fingerprint import block_digests, fingerprint
-from scalekpca.methods.model import Model
-from scalekpca.methods.scoring import stream_scores
+from scalekpca.model.fitted import Model
+from scalekpca.model.scores import stream_scores
+from scalekpca.prepare.fingerprint import block_digests, fingerprint
+from scalekpca.rows.source import Rows
 from scalekpca.runtime.session import Session
 from scalekpca.storage.checkpoints import Checkpoints, digest
 from scalekpca.storage.paths import zarr_store
@@ -22,7 +22,7 @@ from scalekpca.storage.paths import zarr_store
 def write_training_scores(
     model: Model, dataset: Dataset, path: Path, form: Format, session: Session, watcher: Watcher
 ) -> None:
-    if model.eigenvectors is None or watcher.outputs.needs_center:
+    if model.eigenvectors is None or watcher.outputs.needs_mean_term:
         write_scores(dataset, path, form, session, watcher)
     elif not watcher.outputs.only_scores:
         write_scores(dataset, path, form, session, watcher, model.scores())
@@ -43,12 +43,12 @@ def write_scores(
     # A power of two, so that a rerun with a little more or less memory cuts the same spans.
     size = session.resources().rows_per_task(rows, **outputs.sizes)
     parts = [rows.part(span) for span in rows.spans(1 << (size.bit_length() - 1))]
-    scorer = executor.share(_Scorer.of(outputs, session))
+    scorer = executor.broadcast(_Scorer.of(outputs, session))
 
     in_place = dataset.shape == (len(rows),) and dataset.layout.label is None
     if form == "zarr" and in_place and outputs.only_scores and session.workers_see(path.parent):
         create_zarr(path, dataset.shape, outputs.columns, height=len(parts[0]))
-        tasks = [(part, scorer, path, watcher.share) for part in parts]
+        tasks = [(part, scorer, path, watcher.plotted_fraction) for part in parts]
         executor.each("Projecting", _write_chunk, tasks, lambda _, few: watcher.keep(few))
         return
     work = [(p, scorer, None if known is None else known[p.start : p.stop]) for p in parts]
@@ -69,13 +69,13 @@ class _Scorer:
         checkpoints, name = session.work_dir.score_checkpoints(), ""
         if checkpoints.folder:
             session.shared_folder()
-            for part in outputs.expansions:
+            for part in outputs.projections:
                 basis, scaling = fingerprint(part.basis, session), part.scaling
                 numbers = part.weights, part.offset, scaling.center, scaling.scale, part.fill
                 name = digest(name, to_spec(part.kernel), part.kernel, basis, *numbers)
             name = digest(name, outputs.columns, outputs.recipe)
-        placed = [expansion.placed(session) for expansion in outputs.expansions]
-        return cls(replace(outputs, expansions=placed), name, checkpoints)
+        placed = [projection.placed(session) for projection in outputs.projections]
+        return cls(replace(outputs, projections=placed), name, checkpoints)
 
 
 def _score(rows: Rows, scorer: _Scorer, known: np.ndarray | None = None) -> np.ndarray:

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from scalekpca import __version__
-from scalekpca.data.dataset import Dataset
-from scalekpca.data.rows import Rows
+from scalekpca.analyses.monitoring.contributions import contributions
+from scalekpca.analyses.monitoring.limits import Limits
+from scalekpca.analyses.preimage import denoiser
+from scalekpca.io.dataset import Dataset
 from scalekpca.jobs.outputs import input_names
 from scalekpca.jobs.schema import OPTIONAL, Job
 from scalekpca.jobs.watching import Watcher
 from scalekpca.kernels.specs import to_spec
-from scalekpca.methods.contributions import contributions
-from scalekpca.methods.model import Model
-from scalekpca.methods.monitoring import Limits
-from scalekpca.methods.preimage import denoiser
-from scalekpca.methods.sampling import take
-from scalekpca.methods.saved import Saved
+from scalekpca.model.fitted import Model
+from scalekpca.model.saving import SavedModel
+from scalekpca.prepare.sampling import take
+from scalekpca.rows.source import Rows
 from scalekpca.runtime.memory import peak_memory
 from scalekpca.runtime.session import Session
 from scalekpca.storage.ownership import SUMMARY_FORMAT
@@ -51,7 +51,7 @@ def summarize(
         "method": model.method,
         **model.details,
         "device": str(session.device or "cpu"),
-        "kernel": to_spec(model.expansion.kernel),
+        "kernel": to_spec(model.projection.kernel),
         "gamma": model.gamma,
         "n_components": len(model.eigenvalues),
         "eigenvalues": model.eigenvalues.tolist(),
@@ -72,7 +72,7 @@ def summarize(
 
 
 def summarize_uses(
-    saved: Saved, inputs: dict[str, Dataset], watchers: dict[str, Watcher], session: Session
+    saved: SavedModel, inputs: dict[str, Dataset], watchers: dict[str, Watcher], session: Session
 ) -> dict[str, Any]:
     """What the model's uses found in each output."""
     model, outputs = saved.model, watchers["embedding"].outputs
@@ -88,10 +88,10 @@ def summarize_uses(
         names = input_names(saved)
         return {names[i]: float(sizes[i]) for i in np.argsort(-sizes)[:10] if sizes[i] > 0}
 
-    explainable = "monitor" in saved.uses and not model.expansion.basis.is_sparse
+    explainable = "monitor" in saved.uses and not model.projection.basis.is_sparse
     for name, watcher in watchers.items():
         input_rows, indices = watcher.strongest
-        if explainable and input_rows and model.expansion.n_features <= _EXPLAINED_UP_TO:
+        if explainable and input_rows and model.projection.n_features <= _EXPLAINED_UP_TO:
             explain = contributions(model, Limits(**saved.uses["monitor"]))
             falls = explain.collect(Rows.of(sampled(name, indices)), session)
             shares = falls / np.maximum(falls.sum(axis=1, keepdims=True), 1e-300)

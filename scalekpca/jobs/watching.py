@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalekpca.data.dataset import Dataset
-from scalekpca.data.labels import DOUBTFUL, class_names
+from scalekpca.io.dataset import Dataset
+from scalekpca.io.labels import DOUBTFUL, class_names
 from scalekpca.jobs.outputs import Outputs
-from scalekpca.methods.saved import Saved
+from scalekpca.model.saving import SavedModel
 
 _PLOTTED_ROWS, _CHART_POINTS, _STRONGEST = 150_000, 2000, 50
 
@@ -20,10 +20,10 @@ def thinned(n_rows: int, share: float, first_row: int) -> np.ndarray:
 
 
 class Watcher:
-    def __init__(self, saved: Saved, dataset: Dataset, plotted: bool) -> None:
+    def __init__(self, saved: SavedModel, dataset: Dataset, plotted: bool) -> None:
         self.outputs = outputs = Outputs.of(saved)
         self.label, self._n_seen = dataset.layout.label, 0
-        self.share = _PLOTTED_ROWS * plotted / len(dataset.rows)
+        self.plotted_fraction = _PLOTTED_ROWS * plotted / len(dataset.rows)
         self._places = {name: place for place, name in enumerate(outputs.names)}
         shown = ("pc1", "pc2", "pc3", "cluster", "fisher1", "fisher2")
         self._shown = [name for name in shown if name in self._places]
@@ -38,7 +38,7 @@ class Watcher:
 
     def add(self, values: np.ndarray, carried: dict[str, pa.Array]) -> None:
         kept = ~np.isnan(values[:, 0])
-        chosen = thinned(len(values), self.share, self._n_seen) & kept
+        chosen = thinned(len(values), self.plotted_fraction, self._n_seen) & kept
         self.keep(values[chosen])
         labels = carried.get(self.label or "")
         if labels is not None:

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from scalekpca.data.rows import Rows
 from scalekpca.errors import DeviceError, InputError
 from scalekpca.kernels import Kernel, Precomputed
 from scalekpca.kernels.custom import own_names
 from scalekpca.operators.tiles import Tile, TileSource, multiply
+from scalekpca.rows.source import Rows
 from scalekpca.runtime.device import Device
 from scalekpca.tensors import cast, empty, fetched, moved
 

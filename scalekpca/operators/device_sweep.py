@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from scalekpca.centering import column_sums, remove_means
-from scalekpca.data.rows import Rows
 from scalekpca.operators.device import Panel, Rectangle
 from scalekpca.operators.sweep import CenteredKernel, require_finite_kernel
 from scalekpca.operators.tiles import TileSource
+from scalekpca.rows.source import Rows
 from scalekpca.runtime.device import Device
 from scalekpca.runtime.executor import Executor
 from scalekpca.tensors import fetched, library

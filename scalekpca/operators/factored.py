@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from scalekpca.centering import remove_means
-from scalekpca.data.rows import Rows
 from scalekpca.kernels import Cosine, Kernel, Linear
 from scalekpca.kernels.factors import SparseFactor
+from scalekpca.rows.source import Rows
 from scalekpca.runtime.session import Session
 
 FACTORED = (Linear(), Cosine())  # their features are the rows themselves, or the unit rows
@@ -28,7 +28,7 @@ class FactoredKernel:
         if rows.is_sparse:  # each task returns a row for every feature, so they are few
             size = max(size, min(-(-len(rows) // session.executor.n_threads), rows.n_features // 4))
         self._spans, self._n_features = rows.spans(size), rows.n_features
-        self._parts = [self._executor.share(rows.part(span)) for span in self._spans]
+        self._parts = [self._executor.broadcast(rows.part(span)) for span in self._spans]
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         self.n_sweeps += 1
@@ -42,7 +42,7 @@ class FactoredKernel:
             for part, span in zip(self._parts, self._spans, strict=True)
         ]
         run(label, _gather, tasks, lambda _, part: sums.__iadd__(part))
-        shared = self._executor.share(sums)
+        shared = self._executor.broadcast(sums)
         tasks = [(part, self._kernel, shared) for part in self._parts]
         run(label, _spread, tasks, lambda i, part: product.__setitem__(self._spans[i], part))
         if not self.row_means.size:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from scalekpca.centering import center_block, center_product
-from scalekpca.data.rows import Rows, is_dask
+from scalekpca.rows.source import Rows, is_dask
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import round_up
 
@@ -53,7 +53,7 @@ class _Band:
         return self.whole[rows, self.columns]
 
 
-class GivenKernel:
+class PrecomputedKernel:
     """As CenteredKernel, for a matrix whose row means are known."""
 
     def __init__(self, rows: Rows, row_means: np.ndarray, dtype: str, session: Session) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from scalekpca.centering import center_block, center_product
-from scalekpca.data.rows import Rows
 from scalekpca.errors import InputError
 from scalekpca.operators.tiles import Tile, TileSource, multiply
+from scalekpca.rows.source import Rows
 from scalekpca.runtime.executor import Executor
 from scalekpca.tiling import round_up, spans, triangle
 
@@ -26,7 +26,7 @@ class CenteredKernel:
         self._store = source.store
         self._panels = spans(len(rows), panel)
         self._pairs = triangle(len(self._panels))
-        parts = [executor.share(rows.part(span)) for span in self._panels]
+        parts = [executor.broadcast(rows.part(span)) for span in self._panels]
         self._origins: list[tuple[Any, ...]] = [
             (source, parts[i], None if i == j else parts[j]) for i, j in self._pairs
         ]
@@ -41,7 +41,7 @@ class CenteredKernel:
             # Spare columns are ones, which give the row sums.
             block = np.ones((span.stop - span.start, self._padded(width + first)), self._dtype)
             block[:, :width] = vectors[span]
-            blocks.append(self._executor.share(block))
+            blocks.append(self._executor.broadcast(block))
         product = np.zeros((self._size, width + first))
 
         def add(index: int, parts: list[np.ndarray]) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from scalekpca.data.rows import Rows
 from scalekpca.kernels import Kernel
+from scalekpca.rows.source import Rows
 from scalekpca.storage.kernel_store import KernelStore
 from scalekpca.tensors import empty
 from scalekpca.tiling import spans

@@ -16,8 +16,8 @@ import numpy as np
 from distributed import Future, KilledWorker
 
 from scalekpca import __version__
-from scalekpca.data.rows import Rows, is_dask
 from scalekpca.errors import ClusterError, ScaleKPCAError
+from scalekpca.rows.source import Rows, is_dask
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.connecting import connect, require_version
 from scalekpca.runtime.executor import (
@@ -74,7 +74,7 @@ class Cluster(Executor):
     def close(self) -> None:
         self._cleanup.close()
 
-    def share(self, value: Any) -> _Remote:
+    def broadcast(self, value: Any) -> _Remote:
         if isinstance(value, Rows) and is_dask(value.array):
             return _Remote(partial(self._compute, value))
         return _Remote(partial(self._scatter, value))
@@ -140,7 +140,7 @@ class Cluster(Executor):
         for index, task in enumerate(tasks):
             while len(running) >= RESULTS_PER_THREAD * self.n_threads:
                 finish_oldest()
-            arguments = [self.share(a) if self._carries_data(a) else a for a in task]
+            arguments = [self.broadcast(a) if self._carries_data(a) else a for a in task]
             remote = _Remote(partial(self._submit, function, arguments, spread=not fetch))
             running.append((index, remote))
             try:

@@ -64,7 +64,7 @@ class Executor(ABC):
             self._run(function, tasks, counted, fetch=False)
         return handles
 
-    def share(self, value: Any) -> Any:
+    def broadcast(self, value: Any) -> Any:
         """A stand-in for an argument of many tasks, which is then sent only once."""
         return value
 

@@ -20,10 +20,10 @@ import dask.core
 import dask.threaded
 import numpy as np
 
-from scalekpca.data.arrays import Stack
-from scalekpca.data.rows import FileArray, Rows, as_block, futures_client
 from scalekpca.errors import InputError
 from scalekpca.points import is_sparse, stack
+from scalekpca.rows.arrays import Stack
+from scalekpca.rows.source import FileArray, Rows, as_block, futures_client
 from scalekpca.runtime.session import Session
 from scalekpca.storage.paths import temporary_folder
 from scalekpca.storage.sealed import checksum

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from scalekpca.data.rows import BLOCK_ROWS, Rows
 from scalekpca.errors import LimitError
+from scalekpca.rows.source import BLOCK_ROWS, Rows
 from scalekpca.runtime.device import Device
 from scalekpca.runtime.executor import RESULTS_PER_THREAD
 from scalekpca.runtime.memory import format_size

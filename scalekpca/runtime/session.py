@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 from dask.system import CPU_COUNT
 
-from scalekpca.data.rows import Rows
 from scalekpca.errors import InputError, LimitError
+from scalekpca.rows.source import Rows
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.device import Device, find_device
 from scalekpca.runtime.executor import Executor, Threads, blas_threads, on_a_worker
@@ -103,7 +103,7 @@ class Session:
             )
         return folder
 
-    def reach(self, rows: Rows) -> None:
+    def require_readable(self, rows: Rows) -> None:
         """Make sure that workers read the same rows from a file as this process does."""
         if self.executor.on_this_machine or not rows.path or rows.path in self.executor.relayed:
             return
@@ -143,7 +143,7 @@ class Session:
         at `least` that many rows. Its span of each array `beside` them precedes `arguments`.
         """
         spans = rows.spans(max(least, self.resources().rows_per_task(rows, width, work)))
-        shared = [self.executor.share(argument) for argument in arguments]
+        shared = [self.executor.broadcast(argument) for argument in arguments]
         tasks = [(rows.part(span), *(a[span] for a in beside), *shared) for span in spans]
         self.executor.each(label, function, tasks, lambda i, result: consume(spans[i], result))
 

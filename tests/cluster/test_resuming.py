@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 from scalekpca import Compute, KernelPCA
 from scalekpca.jobs import running
-from scalekpca.operators.expansion import Expansion
+from scalekpca.operators.projection import Projection
 from scalekpca.operators.sweep import CenteredKernel
 from tests.reference import Reference, blobs
 
@@ -102,7 +102,7 @@ def test_the_model_and_finished_scores_are_kept(cli, monkeypatch):
         patch.setattr(running, "render_report", lambda *_: 1 / 0)
         assert cli(*command)[0] == 1
     with monkeypatch.context() as patch:
-        patch.delattr(Expansion, "values")  # no kernel value may be needed
+        patch.delattr(Projection, "values")  # no kernel value may be needed
         assert cli(*command)[0] == 0
     assert not list(Path("work").glob("*/scores"))
     summary, scores = results("out")

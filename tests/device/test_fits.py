@@ -29,7 +29,7 @@ def reference():
 def warm_start(monkeypatch):
     """Beside a card's sweeps, it pays only for far more rows than a test can have."""
     seconds = property(lambda plan: -1.0 * plan.landmarks)
-    monkeypatch.setattr("scalekpca.runtime.exact_plan.ExactPlan._warm_seconds", seconds)
+    monkeypatch.setattr("scalekpca.decomposition.exact.plan.ExactPlan._warm_seconds", seconds)
 
 
 @pytest.mark.parametrize("name", CASES)

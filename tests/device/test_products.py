@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from scalekpca import Compute
-from scalekpca.data.rows import Rows, Scaling
 from scalekpca.kernels import RBF, Constructed, Exponential, Laplacian, Linear, Polynomial
 from scalekpca.operators.coordinates import Coordinates
 from scalekpca.operators.device import Rectangle
 from scalekpca.operators.device_sweep import CenteredKernelOnDevice
-from scalekpca.operators.expansion import Expansion
+from scalekpca.operators.projection import Projection
 from scalekpca.operators.tiles import TileSource
 from scalekpca.points import squared_norms
+from scalekpca.rows.source import Rows, Scaling
 from scalekpca.runtime.device import Device
 from scalekpca.runtime.session import open_session
 from tests.kernels.test_kernels import KERNELS
@@ -114,10 +114,10 @@ def test_an_expansion_and_its_transpose(device, memory, card_memory):
     scaling = Scaling(X.mean(axis=0), X.std(axis=0))
     dense = kernel_matrix(scaling(X), basis, gamma=0.2) @ weights - offset
     reach = np.median(squared_norms(scaling(X)))  # so that both precisions are used
-    expansion = Expansion(RBF(0.2), scaling, Rows.of(basis), weights, offset, reach)
+    projection = Projection(RBF(0.2), scaling, Rows.of(basis), weights, offset, reach)
     card_memory(memory)
     with open_session(Compute(device=device)) as session:
-        matrix = Coordinates(expansion, Rows.of(X).scaled(scaling), session, None)
+        matrix = Coordinates(projection, Rows.of(X).scaled(scaling), session, None)
         small, tall = blobs(7, 3), blobs(2503, 3, seed=2)
         assert_near(matrix.times(small), dense @ small, "float32")
         assert_near(matrix.transposed_times(tall), dense.T @ tall, "float32")

@@ -53,7 +53,7 @@ def test_lazy_input_gives_lazy_output(kind, limit, tmp_path):
     model = KernelPCA(3, kernel="rbf", tol=1e-6, compute=Compute(memory_limit=limit, n_workers=1))
     scores, again = model.fit_transform(lazy), model.transform(lazy)
     assert all(isinstance(a, da.Array) for a in (scores, again, model.eigenvectors_, model.X_fit_))
-    assert model._model.expansion.basis.in_memory == (limit == "1GB")
+    assert model._model.projection.basis.in_memory == (limit == "1GB")
     expected = KernelPCA(3, kernel="rbf", tol=1e-8).fit_transform(rows)
     assert_allclose(scores.compute(), expected, atol=1e-5)
     assert_allclose(again.compute(), expected, atol=1e-5)

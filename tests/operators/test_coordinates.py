@@ -4,11 +4,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from scalekpca import Compute
-from scalekpca.data.rows import Rows, Scaling
 from scalekpca.kernels import RBF
 from scalekpca.operators.coordinates import Coordinates
-from scalekpca.operators.expansion import Expansion
+from scalekpca.operators.projection import Projection
 from scalekpca.points import squared_norms
+from scalekpca.rows.source import Rows, Scaling
 from scalekpca.runtime.session import open_session
 from tests.reference import blobs, kernel_matrix
 
@@ -20,12 +20,12 @@ def test_products_match_the_dense_matrix(hold, on_cluster, request):
     scaling = Scaling(X.mean(axis=0), X.std(axis=0))
     dense = kernel_matrix(scaling(X), basis, gamma=0.2) @ weights - offset
     reach = np.median(squared_norms(scaling(X)))  # so that both precisions are used
-    expansion = Expansion(RBF(0.2), scaling, Rows.of(basis), weights, offset, reach)
+    projection = Projection(RBF(0.2), scaling, Rows.of(basis), weights, offset, reach)
     rows = Rows.of(da.from_array(X, chunks=(777, -1))).scaled(scaling)
     scheduler = request.getfixturevalue("client") if on_cluster else "threads"
 
     with open_session(Compute(scheduler=scheduler)) as session:
-        matrix = Coordinates(expansion, rows, session, dense.astype("f4") if hold else None)
+        matrix = Coordinates(projection, rows, session, dense.astype("f4") if hold else None)
         small, tall = blobs(7, 3), blobs(5003, 3, seed=2)
         products = matrix.times(small), matrix.transposed_times(tall)
     for found, expected in zip(products, (dense @ small, dense.T @ tall), strict=True):

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from scalekpca.data.rows import Rows
 from scalekpca.kernels import RBF
 from scalekpca.operators.sweep import CenteredKernel
 from scalekpca.operators.tiles import TileSource
+from scalekpca.rows.source import Rows
 from scalekpca.runtime.executor import Threads
 from scalekpca.storage.kernel_store import KernelStore
 from tests.reference import Reference, blobs

@@ -6,10 +6,10 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from scalekpca.data.names import listed
 from scalekpca.jobs.report.pieces import figure, image, note, scatter_plots, table
 from scalekpca.jobs.report.uses import PARTS
 from scalekpca.jobs.watching import Watcher
+from scalekpca.rows.names import listed
 from scalekpca.runtime.memory import format_size
 
 _STYLE = """

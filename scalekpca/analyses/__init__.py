@@ -1,0 +1,1 @@
+"""What is done with components: monitoring, clustering, denoising, classifying and tuning."""

@@ -1,0 +1,203 @@
+"""Fitting Fisher's discriminant to rows and their classes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from scalekpca.analyses.fisher.discriminant import Probabilities, Regression
+from scalekpca.analyses.fisher.exact import solve_exactly
+from scalekpca.analyses.fisher.features import (
+    ALL_ROWS_UP_TO,
+    LEFT_OUT_ROWS,
+    landmark_count,
+    landmark_features,
+    stratified,
+    sum_classes,
+    threads_within_limit,
+)
+from scalekpca.analyses.fisher.settings import OWN, FisherSettings
+from scalekpca.decomposition.covariance import covariance_suits
+from scalekpca.decomposition.exact.planner import Planner
+from scalekpca.decomposition.fit import fit, planner_for, with_block_form
+from scalekpca.decomposition.route import asks_for_nystrom, require_device_can_run
+from scalekpca.errors import InputError
+from scalekpca.kernels import Linear
+from scalekpca.model.basis import as_basis
+from scalekpca.model.fitted import Model
+from scalekpca.prepare.problem import Problem, prepare_problem
+from scalekpca.prepare.sampling import take
+from scalekpca.rows.source import Rows, Scaling
+from scalekpca.runtime.session import Session
+
+_MOST_CLASSES = 1000
+_MOST_SPARSE_FEATURES = 10_000  # whose covariance takes 800 MB. More go through landmarks.
+
+
+@dataclass(frozen=True)
+class Fisher:
+    """A model whose values are discriminant coordinates, and the rest as plain data."""
+
+    model: Model
+    facts: dict[str, Any]
+
+
+def probabilities(facts: dict[str, Any]) -> Probabilities:
+    return Probabilities(
+        np.array(facts["centroids"]), np.array(facts["biases"]), facts["sharpness"]
+    )
+
+
+def require_classes(classes: np.ndarray, n_rows: int) -> None:
+    if len(classes) < 2:
+        raise InputError("The labels have only one class, so there is nothing to tell apart.")
+    if len(classes) > (most := min(_MOST_CLASSES, max(20, n_rows // 2))):
+        raise InputError(
+            f"The labels have {len(classes):,} classes in {n_rows:,} rows, and the most is "
+            f"{most:,}. If they are ids or measurements, choose another column."
+        )
+
+
+def fit_fisher(
+    rows: Rows, codes: np.ndarray, classes: np.ndarray, options: FisherSettings, session: Session
+) -> Fisher:
+    """`codes` gives each row's place in `classes`, all of which must occur."""
+    require_classes(classes, len(rows))
+    settings, rng = options.for_kpca, np.random.default_rng(options.random_state)
+    rows = with_block_form(rows, settings)
+    require_device_can_run(rows, settings, session)
+    session.require_readable(rows)
+    counts = np.bincount(codes).astype(float)
+    priors = (
+        counts / len(rows) if options.priors == "observed" else np.ones(len(counts)) / len(counts)
+    )
+    few = len(rows) <= ALL_ROWS_UP_TO and not settings.fixed_landmarks
+    indices = stratified(codes, len(rows) if few else min(LEFT_OUT_ROWS, len(rows) // 3), rng)
+    base, problem, planner = _features(rows, codes, indices, options, rng, session)
+    features = base.projection
+    if not features.width:  # all rows are equal
+        features = replace(features, weights=np.zeros((len(features.basis), 1)), offset=np.zeros(1))
+    n_threads = threads_within_limit(features.width, rows, session.resources(), "n_kpca_components")
+    with session.with_threads(n_threads) as fewer:
+        totals = sum_classes(features, rows, codes, fewer)
+    mean = totals.sums.sum(axis=0) / len(rows)
+    features = replace(features, offset=features.offset + mean)
+    variances, axes = np.linalg.eigh(totals.products - len(rows) * np.outer(mean, mean))
+    cross = axes.T @ (totals.sums - np.outer(counts, mean)).T
+    regression = Regression(np.maximum(variances, 0), axes, cross, counts, priors)
+    del totals
+
+    sample = features.collect(Rows.of(take(rows.scaled(Scaling()), indices, session)), session)
+    alphas = _alphas(options, regression, bool(features.float32_reach))
+    best = regression.leave_one_out(sample, codes[indices], alphas, options.alpha == "auto")
+    del sample
+
+    found, model = best.discriminant, base
+    if problem and planner:
+        basis = as_basis(problem.rows, session)
+        found, projection, n_sweeps = solve_exactly(
+            problem, planner, features, regression, best, codes, rng
+        )
+        projection = replace(projection, basis=basis)
+        model = replace(model, method="exact", details={"eigen_solver": "block"}, n_passes=n_sweeps)
+    else:
+        projection = features.mixed(axes @ regression.coefficients(best.alpha) @ found.rotation)
+    unknown = np.zeros(len(found.ratios))
+    model = replace(
+        model,
+        projection=projection,
+        eigenvalues=found.ratios,
+        eigenvalue_error=unknown,
+        residuals=unknown,
+        total_variance=None,
+        eigenvectors=None,
+        mean_term=None,
+        notes=model.notes + _notes(options, len(classes)),
+    )
+    confusion = best.confusion(codes[indices], counts)
+    recalls = confusion.diagonal() / confusion.sum(axis=1)
+    plain = classes.dtype.kind in "biufUO"
+    facts = {
+        "settings": {name: getattr(options, name) for name in OWN},
+        "classes": classes.tolist() if plain else classes.astype(str).tolist(),
+        "class_type": classes.dtype.str,
+        "biases": found.probabilities.biases.tolist(),
+        "centroids": found.probabilities.centroids.tolist(),
+        "sharpness": found.probabilities.sharpness,
+        "alpha": float(best.alpha),
+        "held_out_accuracy": float(recalls @ counts / len(rows)),
+        "confusion": confusion.tolist(),
+    }
+    return Fisher(model, facts)
+
+
+def _notes(options: FisherSettings, n_classes: int) -> tuple[str, ...]:
+    if (options.n_components or 0) < n_classes:
+        return ()
+    return (f"n_components was cut to {n_classes - 1}, one fewer than the classes.",)
+
+
+def _features(
+    rows: Rows,
+    codes: np.ndarray,
+    tested: np.ndarray,
+    options: FisherSettings,
+    rng: np.random.Generator,
+    session: Session,
+) -> tuple[Model, Problem | None, Planner | None]:
+    """A model whose values are the features, and what it takes to go on to all rows, if asked."""
+    settings = options.for_kpca
+    positive, by_covariance = settings.formula.positive, covariance_suits(rows, settings, session)
+    if rows.is_sparse and rows.n_features > _MOST_SPARSE_FEATURES:
+        by_covariance = False
+    linear = by_covariance and settings.formula == Linear() and not options.n_kpca_components
+    if linear and options.alpha in ("auto", 0):
+        # The linear discriminant ignores units, so its ridge must not depend on them.
+        settings = settings.model_copy(update={"standardize": not rows.is_sparse})
+    if not options.n_kpca_components and not positive and len(rows) > 2 * ALL_ROWS_UP_TO:
+        raise InputError(
+            f"The {settings.kernel_name} kernel can be indefinite, so landmarks cannot serve it. "
+            "Set n_kpca_components, such as 100, to work in its positive components."
+        )
+    by_covariance = by_covariance and not asks_for_nystrom(settings)
+    if options.n_kpca_components or not positive or by_covariance:
+        return fit(rows, settings, session, copy=True), None, None
+
+    n_classes = int(codes.max()) + 1
+    count = landmark_count(rows, n_classes, settings)
+    threads_within_limit(count, rows, session.resources(), "n_landmarks")
+    whole, planner = count >= len(rows) and isinstance(settings.landmarks, str), None
+    if settings.method == "exact" and not whole:
+        rows = session.sendable(rows)
+        planner = planner_for(rows, settings, session)
+        planner = replace(planner, count=n_classes, solver="randomized", factored=False)
+        planner.plan("float64")  # refuses before anything is read
+    problem = prepare_problem(rows, settings, rng, session)
+    if 2 * len(tested) >= len(rows):  # too few would be left to choose landmarks from
+        tested = tested[:0]
+    projection = landmark_features(problem, codes, tested, count, settings.landmarks, rng, session)
+    nothing = np.empty(0)
+    details: dict[str, Any] = {"eigen_solver": "covariance"}  # of the features, not their kernel
+    model = Model(
+        method="exact" if whole else "nystrom",
+        n_samples=len(rows),
+        gamma=problem.gamma,
+        training_range=problem.training_range,
+        projection=projection,
+        eigenvalues=nothing,
+        eigenvalue_error=nothing,
+        residuals=nothing,
+        total_variance=None,
+        eigenvectors=None,
+        n_passes=1,
+        details=details if whole else {"n_landmarks": projection.width},
+        notes=problem.notes,
+    )
+    return model, problem if planner else None, planner
+
+
+def _alphas(options: FisherSettings, regression: Regression, in_float32: bool) -> np.ndarray:
+    total = regression.variances.sum() or 1.0
+    if options.alpha != "auto":
+        return np.array([max(options.alpha, 1e-13 * total)])
+    return total * 10 ** np.arange(-8.0 if in_float32 else -10, 0.1, 0.5)

@@ -1,0 +1,1 @@
+"""Fault detection by Hotelling's T² and SPE."""

@@ -1,0 +1,1 @@
+"""Kernel PCA itself. `route` picks the covariance, the exact method or Nyström."""

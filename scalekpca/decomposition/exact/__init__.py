@@ -1,0 +1,1 @@
+"""Eigenpairs of the whole kernel matrix, by sweeps."""

@@ -1,0 +1,192 @@
+"""One Nyström model, from a given number of landmarks and one pass over the rows."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from scalekpca.decomposition.nystrom.error import estimate_error
+from scalekpca.decomposition.nystrom.plan import NystromPlan
+from scalekpca.decomposition.nystrom.probes import Probes
+from scalekpca.lowrank.moments import FeatureMoments, Outliers, feature_moments
+from scalekpca.lowrank.sketch import Sketch, leverage_sample, make_sketch
+from scalekpca.model.fitted import Model
+from scalekpca.operators.projection import Projection
+from scalekpca.points import SparseRows, squared_norms
+from scalekpca.prepare.precision import float32_refusal
+from scalekpca.prepare.problem import Problem
+from scalekpca.prepare.settings import Settings
+from scalekpca.rows.source import Rows
+from scalekpca.runtime.session import Session
+
+_KEPT_BYTES = 250e6
+
+
+@dataclass(frozen=True)
+class NystromFit:
+    model: Model  # with components of either sign
+    sketch: Sketch
+    outliers: Outliers
+    scores: np.ndarray | None  # of the training rows, if they came at no cost
+    spanned: float  # the variance within the landmarks' span, roughly
+
+    def first(self, count: int) -> "NystromFit":
+        scores = None if self.scores is None else self.scores[:, :count].copy()
+        return replace(self, model=self.model.first(count), scores=scores)
+
+    @property
+    def error(self) -> float:
+        return self.model.eigenvalue_error.max()
+
+
+class _Subspace(NamedTuple):
+    """The sketch's leading axes. All rows then decide the components within them."""
+
+    rank: int
+    checked: int  # the axes that the components may be made of, whose error is measured
+    smallest: float  # the last wanted variance
+    remainder_norm_bound: float  # the most variance in any direction outside
+
+
+def fit_landmarks(
+    problem: Problem,
+    settings: Settings,
+    plan: NystromPlan,
+    rng: np.random.Generator,
+    session: Session,
+) -> NystromFit:
+    rows, n, count, rule = problem.rows, len(problem.rows), plan.count, settings.landmarks
+    pool = leverage_sample(problem, count, plan.sample_size, rng, session)
+    if not isinstance(rule, str):
+        rule = SparseRows(rule) if rows.is_sparse else rows.scaling(rule)
+    sketch = make_sketch(problem, pool, plan.landmarks, rng, rule)
+    reach = 4 * squared_norms(pool.points).max()
+    del pool
+
+    space = _subspace(problem, sketch, plan, rng)
+    projection = sketch.projection(problem, sketch.axes[:, : space.rank], 0.0)
+    projection = projection.beside(sketch.mean_kernel_term(problem))
+    held_out = projection.values(sketch.held_out.points)
+    if _float32_suffices(projection, sketch, held_out, space.smallest, settings, session):
+        projection = replace(projection, float32_reach=reach)
+    probes = Probes.draw(sketch, projection, held_out, space.checked, plan, rng)
+
+    kept = _room_for_coordinates(rows, space.rank, projection, session)
+    totals = feature_moments(rows, projection, session, kept, probes)
+
+    mean, (values, axes) = totals.mean, totals.principal_axes()
+    values = np.maximum(values, 1e-14 * values.max(initial=0))
+
+    units = axes[:, : space.checked] / np.sqrt(values[: space.checked])
+    at_probes, remainders = (probes.values[:, 1:] - mean) @ units, _remainders(totals, units)
+    shortfalls, residuals = estimate_error(
+        values[: space.checked],
+        at_probes,
+        remainders,
+        probes.weights,
+        space.remainder_norm_bound,
+        count,
+    )
+    # The model nearly gives the mean kernel value; the probes supply the rest.
+    unmodelled = np.average(totals.probed[:, 0], weights=probes.weights) / n
+    grand_mean = 2 * totals.average_mean_term + mean @ mean + unmodelled
+
+    found = min(count, len(values))
+    returned = count if settings.n_components else max(found, 1)
+    eigenvalues = np.pad(values[:found], (0, returned - found))
+    rotation = np.pad(axes[:, :found], ((0, 0), (0, returned - found)))
+    shortfalls, residuals = shortfalls[:returned], residuals[:returned]
+    weights, offset = projection.weights[:, 1:], projection.offset[1:] + mean
+    model = Model(
+        method="nystrom",
+        n_samples=n,
+        gamma=problem.gamma,
+        training_range=problem.training_range,
+        projection=replace(projection, weights=weights @ rotation, offset=offset @ rotation),
+        eigenvalues=eigenvalues,
+        eigenvalue_error=shortfalls / np.maximum(eigenvalues + shortfalls, 1e-300),
+        residuals=residuals / np.where(eigenvalues > 0, eigenvalues, np.inf),
+        total_variance=float(totals.self_similarity - n * grand_mean),
+        eigenvectors=None,
+        n_passes=0,
+        details={
+            "precision": "float32" if projection.float32_reach else "float64",
+            "n_landmarks": sketch.features.rank,
+        },
+        notes=(),
+        mean_term=sketch.mean_kernel_term(problem, sketch.axes[:, : space.rank] @ mean),
+    )
+    scores = None if kept is None else _rotated(kept, mean, rotation)
+    spanned = values.sum() + sketch.variances[space.rank :].sum()
+    return NystromFit(model, sketch, totals.outliers, scores, spanned)
+
+
+def _subspace(
+    problem: Problem, sketch: Sketch, plan: NystromPlan, rng: np.random.Generator
+) -> _Subspace:
+    """The sample ranks axes only roughly, so every one that comes near the wanted ones is kept."""
+    variances = sketch.variances[: 0 if problem.constant else sketch.numerical_rank]
+    enough = len(variances) >= plan.count
+    smallest = variances[plan.count - 1] if enough else 1e-13 * variances.sum()
+    remainder_norm_bound = (
+        sketch.remainder_norm_bound(smallest, rng) if smallest else sketch.total_unexplained
+    )
+    checked = max(plan.checked, int((variances + remainder_norm_bound >= smallest / 2).sum()))
+    rank = max(plan.rank, checked, int((variances >= smallest / 8).sum()))
+    remainder_norm_bound += variances[rank:].max(initial=0)
+    return _Subspace(
+        min(rank, len(variances)), min(checked, len(variances)), smallest, remainder_norm_bound
+    )
+
+
+def _room_for_coordinates(
+    rows: Rows, rank: int, projection: Projection, session: Session
+) -> np.ndarray | None:
+    """Keeping them saves a pass. It is for rows in memory, and only within bounds."""
+    dtype = np.dtype(np.float32 if projection.float32_reach else np.float64)
+    room = min(session.resources().memory / 4, max(rows.nbytes, _KEPT_BYTES))
+    fits = rows.in_memory and 0 < len(rows) * rank * dtype.itemsize < room
+    return np.empty((len(rows), rank), dtype) if fits else None
+
+
+def _rotated(coordinates: np.ndarray, mean: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    scores = coordinates @ rotation.astype(coordinates.dtype)
+    return scores - mean @ rotation
+
+
+def _remainders(totals: FeatureMoments, units: np.ndarray) -> np.ndarray:
+    """The true kernel less the model's, times each eigenvector `coordinates @ units`, at probes."""
+    checked, mean, scatter = slice(units.shape[1]), totals.mean, totals.scatter
+    row_sums, products = totals.probed[:, 0], totals.probed[:, 1:]
+    of_coordinates = products - np.outer(row_sums, mean[checked])
+    # The eigenvectors lie almost wholly among the checked coordinates.
+    lengths = np.sqrt(scatter.diagonal()[checked])[:, None]
+    correlations = scatter[checked, checked] / (lengths * lengths.T)
+    mixtures = np.linalg.lstsq(correlations, scatter[checked] @ units / lengths)[0] / lengths
+    return of_coordinates @ mixtures
+
+
+def _float32_suffices(
+    projection: Projection,
+    sketch: Sketch,
+    true: np.ndarray,
+    smallest: float,
+    settings: Settings,
+    session: Session,
+) -> bool:
+    """Whether rounding is a small part of approx_tol, judged on the held-out rows."""
+    asked, (points, weights) = session.compute.precision, sketch.held_out
+    if asked == "float64" or (asked == "auto" and weights.sum() <= 2000):
+        return False
+    every = slice(None, None, max(1, len(points) // 1000))
+    rough = replace(projection, float32_reach=np.inf)
+    errors = rough.values(points[every]) - true[every]
+    squared_errors = every.step * weights[every] @ errors**2
+    # A coordinate's error moves its own eigenvalue, and the probes' sums move all of them.
+    scales = np.maximum(sketch.variances[: projection.width - 1], smallest)
+    in_scores = np.sqrt((squared_errors[1:] / scales).max(initial=0))
+    in_probes = np.sqrt(squared_errors[0] * weights.sum()) / (smallest or 1e-300)
+    suffices = in_scores <= 0.005 * settings.approx_tol and in_probes <= 0.1 * settings.approx_tol
+    if asked == "float32" and not suffices:
+        raise float32_refusal(f"approx_tol={settings.approx_tol:g}")
+    return bool(suffices)

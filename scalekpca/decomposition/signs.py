@@ -1,0 +1,58 @@
+"""Making each component's largest score positive."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from scalekpca.model.fitted import Model
+from scalekpca.operators.projection import Projection
+from scalekpca.rows.source import Rows
+from scalekpca.runtime.session import Session
+from scalekpca.tiling import spans
+
+_BLOCK = 4096
+_KEPT_BYTES = 40e6
+
+
+def leading_entries(vectors: np.ndarray, slack: np.ndarray) -> np.ndarray:
+    """Each column's entry of largest size. Sizes within `slack` tie, and the first row wins."""
+    if len(vectors) > _BLOCK:  # block by block, to copy little
+        blocks = (vectors[span] for span in spans(len(vectors), _BLOCK))
+        vectors = np.array([leading_entries(block, slack) for block in blocks])
+    sizes = np.abs(vectors.T.copy())
+    rows = (sizes >= (sizes.max(axis=1) * (1 - slack))[:, None]).argmax(axis=1)
+    return vectors[rows, np.arange(len(rows))]
+
+
+def oriented(model: Model, rows: Rows, session: Session, scores: np.ndarray | None = None) -> Model:
+    """For a model that holds no eigenvectors. Without their `scores`, this takes a pass."""
+    projection = model.projection
+    slack = np.full(projection.width, 1e-5 if projection.float32_reach else 1e-9)
+    room = session.resources().memory / 4
+    if not rows.in_memory:  # keeping scores saves a pass, but memory must not grow with the rows
+        room = min(room, _KEPT_BYTES)
+    if scores is None and 8 * len(rows) * projection.width < room:
+        scores = projection.collect(rows, session)
+    if scores is None:
+        leaders: list[np.ndarray] = []
+        session.stream(
+            "Orienting",
+            _leading_scores,
+            rows,
+            (projection.placed(session), slack),
+            lambda _, part: leaders.append(part),
+            work=len(projection.basis),
+        )
+    largest = leading_entries(np.array(leaders) if scores is None else scores, slack)
+    signs = np.where(largest < 0, -1, 1)
+    if scores is not None:
+        scores *= signs / np.sqrt(np.where(model.eigenvalues > 0, model.eigenvalues, np.inf))
+    weights, offset = projection.weights * signs, projection.offset * signs
+    projection = replace(projection, weights=weights, offset=offset)
+    return replace(model, projection=projection, eigenvectors=scores)
+
+
+def _leading_scores(rows: Rows, projection: Projection, slack: np.ndarray) -> np.ndarray:
+    blocks = rows.blocks(projection.height)
+    leaders = [leading_entries(projection.values(points), slack) for _, points in blocks]
+    return leading_entries(np.array(leaders), slack)

@@ -1,0 +1,1 @@
+"""Reading files and data frames into rows, and writing scores."""

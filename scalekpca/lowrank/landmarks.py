@@ -1,0 +1,83 @@
+"""Choosing landmarks from a weighted sample."""
+
+import numpy as np
+import scipy.sparse
+
+from scalekpca.kernels.factors import factor
+from scalekpca.lowrank.feature_map import FeatureMap, remainder
+from scalekpca.points import squared_norms
+from scalekpca.prepare.sampling import Sample
+from scalekpca.tiling import spans
+
+_LLOYD_STEPS = 3
+_PIVOT_ROUNDS = 3
+
+
+class LandmarkFit:
+    """A growing feature map, with the features of a sample kept up to date."""
+
+    def __init__(
+        self, start: FeatureMap, sample: Sample, capacity: int, rng: np.random.Generator
+    ) -> None:
+        self.map, self.sample, self._rng = start, sample, rng
+        self._features = np.empty((len(sample.points), capacity), order="F")
+        self._lengths = start.lengths(sample.points)
+
+    @property
+    def features(self) -> np.ndarray:
+        return self._features[:, : self.map.rank]
+
+    def add(self, candidates: np.ndarray) -> None:
+        known, rank = self.features, self.map.rank
+        self.map = self.map.extended(candidates)
+        if self.map.rank == rank:
+            return
+        # As in a Cholesky step, only the new landmarks' kernel values are needed.
+        landmarks, inverse = self.map.basis[rank + 1 :], self.map.whitening[rank + 1 :, rank:]
+        overlap = self.map(landmarks)[:, :rank]
+        for span in spans(len(known), 2048):
+            residual = self.map.gram(self.sample.points[span], landmarks)
+            residual -= known[span] @ overlap.T
+            self._features[span, rank : self.map.rank] = residual @ inverse
+
+    def add_uniform(self, count: int) -> None:
+        self.add(self._draw(self.sample.weights, count))
+
+    def add_kmeans(self, count: int) -> None:
+        self.add(lloyd(self.sample, self._draw(self.sample.weights, count)))
+
+    def add_pivots(self, rank: int) -> None:
+        """Grow to `rank` by randomly pivoted Cholesky: draw rows by what is left unexplained."""
+        batch = max(8, -(-(rank - self.map.rank) // _PIVOT_ROUNDS))
+        for _ in range(3 * _PIVOT_ROUNDS):
+            before = self.map.rank
+            if before >= rank:
+                return
+            unexplained = remainder(self._lengths, squared_norms(self.features))
+            self.add(self._draw(self.sample.weights * unexplained, min(batch, rank - before)))
+            if self.map.rank == before:
+                return
+
+    def _draw(self, chances: np.ndarray, count: int) -> np.ndarray:
+        """Points without replacement, by an exponential race."""
+        possible = np.flatnonzero(chances > 0)
+        times = self._rng.exponential(size=len(possible)) / chances[possible]
+        return self.sample.points[possible[np.argsort(times)[:count]]]
+
+
+def lloyd(sample: Sample, centers: np.ndarray) -> np.ndarray:
+    """A few steps of weighted k-means. Rounding can only make the centres less good."""
+    points, weights = sample
+    middle = np.median(centers, axis=0)
+    unit = 1 / (np.median(np.abs(centers - middle).max(axis=1)) or 1)
+    blocks = [
+        factor(points[span] - middle, unit, [1.0], np.float32) for span in spans(len(points), 1024)
+    ]
+    for _ in range(_LLOYD_STEPS):
+        scaled = (centers - middle) * unit
+        closeness = factor(scaled, 1, [-squared_norms(scaled) / 2], np.float32).T
+        nearest = np.concatenate([(block @ closeness).argmax(axis=1) for block in blocks])
+        members = scipy.sparse.csr_array((weights, (nearest, np.arange(len(points)))))
+        mass = members.sum(axis=1)
+        centers = (members @ points)[mass > 0] / mass[mass > 0, None]
+    return centers

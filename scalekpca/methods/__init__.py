@@ -1,1 +1,0 @@
-"""The mathematics, from rows and settings to a fitted model."""

@@ -1,0 +1,147 @@
+"""How far rounding moves a product with the kernel matrix, measured on sampled rows of it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from scalekpca.centering import center_sample
+from scalekpca.errors import InputError
+from scalekpca.kernels import Kernel
+from scalekpca.kernels.custom import own_names
+from scalekpca.operators.device import Rectangle
+from scalekpca.operators.sweep import require_finite_kernel
+from scalekpca.points import squared_norms
+from scalekpca.prepare.problem import Problem
+from scalekpca.prepare.sampling import Sample, draw_pool
+from scalekpca.rows.source import Rows
+from scalekpca.runtime.device import Device
+from scalekpca.runtime.session import Session
+
+Precision = Literal["float32", "float64"]
+
+_SAFETY = 3  # the measured error is itself an estimate
+_SHARE_OF_TOL = 0.35  # that rounding may take, leaving the rest to the solver
+_TEST_VECTORS = 16
+
+
+@dataclass(frozen=True)
+class Rounding:
+    noise: dict[Precision, float]  # bounds on |(computed K - true K) v| for a unit eigenvector v
+    reach: float  # the largest squared norm of a row
+    spectrum: np.ndarray  # a rough estimate of the centred kernel's, descending
+
+    @property
+    def indefinite(self) -> bool:
+        spectrum = self.spectrum
+        return bool(spectrum[-1] < -max(1e-6 * spectrum.max(initial=0), self.noise["float64"]))
+
+    def float32_meets(self, tol: float, eigenvalue: float) -> bool:
+        return self.noise["float32"] <= _SHARE_OF_TOL * tol * eigenvalue
+
+    def choose(self, asked: str, tol: float, eigenvalue: float) -> Precision:
+        """The tile type that resolves this eigenvalue to `tol`."""
+        if asked != "float64" and self.float32_meets(tol, eigenvalue):
+            return "float32"
+        if asked == "float32":
+            raise float32_refusal(f"tol={tol:g}")
+        return "float64"
+
+
+def float32_refusal(target: str) -> InputError:
+    return InputError(
+        f"float32 cannot meet {target} on these rows: its rounding is too large beside the "
+        "smallest wanted eigenvalue. Set precision to 'auto'."
+    )
+
+
+def measure_rounding(
+    problem: Problem, count: int, try_float32: bool, rng: np.random.Generator, session: Session
+) -> Rounding:
+    """Rounding grows with a row's norm, so the sample favours the extreme rows."""
+    pool = draw_pool(problem.rows, squared_norms, min(50 + count, 256), rng, session)
+    sample = points, weights = pool.first(1)
+    true = problem.kernel.tile(points, points)
+    require_finite_kernel(true)
+    size = _norm(true, weights)
+    # The two halves round differently, so their difference shows what float64 itself loses.
+    skew = _norm(true - true.T, weights)
+    if own_names(problem.kernel) and skew > 1e-4 * size:
+        raise InputError(
+            "The kernel is not symmetric: it gives other values when its two rows change places. "
+            "Mend it, or make a kernel from it with kernels.Constructed."
+        )
+    noise64 = 32 * np.finfo(np.float64).eps * size + 4 * skew
+    noise: dict[Precision, float] = {"float32": np.inf, "float64": max(float(noise64), 1e-290)}
+
+    spectrum = np.empty(0)
+    if try_float32 or not problem.kernel.positive:
+        spectrum, vectors = (
+            part[..., ::-1] for part in np.linalg.eigh(center_sample(true, weights))
+        )
+    if try_float32 and 1e-25 < size < 1e30:  # sums of values must stay in float32's range too
+        coefficients = np.sqrt(weights)[:, None] * vectors[:, :_TEST_VECTORS] / size
+        offset = weights @ true @ coefficients / weights.sum()
+        error = _float32_error(problem, sample, coefficients, offset, session)
+        noise["float32"] = _SAFETY * error + noise["float64"]
+    return Rounding(noise, pool.largest_score, spectrum)
+
+
+def _float32_error(
+    problem: Problem,
+    sample: Sample,
+    coefficients: np.ndarray,
+    offset: np.ndarray,
+    session: Session,
+) -> float:
+    """Multiply the sampled rows of K into rough eigenvectors in both types, and compare.
+
+    float32 runs where the sweeps will, and float64 always on the processor.
+    """
+    totals = np.zeros((len(coefficients) + 1, len(offset)))
+    arguments = (problem.kernel, sample.points, coefficients, offset, session.device)
+    session.stream(
+        "Checking precision",
+        _compare_part,
+        problem.rows,
+        arguments,
+        lambda _, part: totals.__iadd__(part),
+        work=3 * len(coefficients),
+    )
+    errors, squared_lengths = totals[:-1], totals[-1]
+    squares = sample.weights @ errors**2 / np.where(squared_lengths > 0, squared_lengths, 1)
+    return float(np.sqrt(np.nan_to_num(squares, nan=np.inf).max()))
+
+
+def _compare_part(
+    rows: Rows,
+    kernel: Kernel,
+    probes: np.ndarray,
+    coefficients: np.ndarray,
+    offset: np.ndarray,
+    device: Device | None,
+) -> np.ndarray:
+    totals, for_device = np.zeros((len(probes) + 1, len(offset))), []
+    rows = rows.holding(rows.read())
+    for _, points in rows.blocks():
+        true = kernel.tile(probes, points)
+        vectors = true.T @ coefficients - offset
+        if device:
+            for_device.append(vectors)
+        else:
+            totals[:-1] += kernel.tile(probes, points, np.float32) @ vectors.astype(np.float32)
+        totals[:-1] -= true @ vectors
+        totals[-1] += squared_norms(vectors.T)
+    if device:  # in one product, whose sums are as long as a sweep's
+        rectangle = Rectangle(kernel, "float32", device, Rows.of(probes), rows)
+        totals[:-1] += rectangle.times_unchecked(np.vstack(for_device))
+    return totals
+
+
+def _norm(sampled: np.ndarray, weights: np.ndarray) -> float:
+    """The Frobenius norm of the whole matrix, estimated from these rows and columns of it."""
+    largest = np.abs(sampled).max()
+    squares = (sampled / (largest or 1)) ** 2
+    # A sampled row meets itself once, not as often as it meets the rows that others stand for.
+    total = weights @ squares @ weights - squares.diagonal() @ (weights * (weights - 1))
+    return float(largest * np.sqrt(max(total, 0)))
