@@ -10,10 +10,10 @@ from sklearn import decomposition
 from sklearn.datasets import make_swiss_roll
 
 from scalekpca import Compute, KernelPCA
-from scalekpca.decomposition.fit import planner_for
+from scalekpca.decomposition.exact.route import planner_for
 from scalekpca.kernels import RBF
 from scalekpca.kernels.exp2 import exp2_minus
-from scalekpca.operators.sweep import CenteredKernel
+from scalekpca.operators.sweep import TiledKernel
 from scalekpca.operators.tiles import TileSource
 from scalekpca.prepare.settings import Settings
 from scalekpca.rows.source import Rows
@@ -94,8 +94,8 @@ def sweep():
             settings = Settings(n_components=10, kernel=kernel)
             plan = planner_for(Rows.of(X), settings, session).plan("float32")
             source = TileSource(kernel, "float32", plan.tile)
-            operator = CenteredKernel(Rows.of(X), source, plan.panel, False, session.executor)
-            ours = measure(operator, np.random.default_rng(0).normal(size=(n, 15)), seconds=8)
+            operator = TiledKernel(Rows.of(X), source, plan.panel, False, session.executor)
+            ours = measure(operator.times, np.random.default_rng(0).normal(size=(n, 16)), seconds=8)
         limit = Run(n * n / 2 * _entry_seconds(d) / CPU_COUNT, 0)
         yield Line(f"one sweep, {n:,} x {d}", "the limit", limit, ours, target)
 

@@ -53,7 +53,7 @@ def bartlett_dimension(
     if not 0 < alpha < 1:
         raise InputError(f"alpha must be between 0 and 1, not {alpha!r}.")
     model = KernelPCA(compute=compute).fit(X)
-    n, values = model._model.n_samples, model.eigenvalues_[model.eigenvalues_ > 0]
+    n, values = model._model.report.n_samples, model.eigenvalues_[model.eigenvalues_ > 0]
     if n <= model.n_features_in_:
         raise InputError(
             f"Bartlett's test needs more rows than columns, but X is {n} x {model.n_features_in_}."

@@ -1,14 +1,18 @@
 """Kernel k-means, as k-means on a weighted sample of the scores and then one step on all."""
 
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from scalekpca.analyses.base import Analysis, Training
 from scalekpca.errors import InputError
+from scalekpca.io.writers import Column
 from scalekpca.model.fitted import Model
+from scalekpca.model.saving import SavedModel
 from scalekpca.model.scores import sampled_scores, stream_scores
-from scalekpca.operators.projection import Projection
+from scalekpca.operators.projection import Postprocess, Projection
 from scalekpca.options import Options
 from scalekpca.points import group_sums, squared_distances, squared_norms
 from scalekpca.prepare.sampling import Sample, draw_tickets
@@ -26,16 +30,55 @@ _LEAST_SPREAD = 1e-12  # of the scores' variance, below which distances are roun
 _SAMPLE_SIZE, _ROWS_PER_CLUSTER = 10_000, 30  # the least of each that k-means runs on
 
 
-class Clustering(Options):
+class ClusteringOptions(Options):
     n_clusters: PositiveInt = Field(description="a whole number, at least 1")
     n_init: PositiveInt = Field(default=10, description="a whole number, at least 1")
 
-    def require_rows(self, n_rows: int) -> None:
-        if self.n_clusters > n_rows:
+
+@dataclass(frozen=True)
+class Clustering(Analysis):
+    centers: np.ndarray  # among the scores, the largest cluster's first
+    n_init: int
+
+    name, options = "clustering", ClusteringOptions
+
+    @classmethod
+    def check(cls, options: ClusteringOptions, training: Training) -> None:
+        if options.n_clusters > (n_rows := len(training.rows)):
             raise InputError(
-                f"n_clusters={self.n_clusters} is more than the n_samples={n_rows} rows. Ask for "
-                "fewer."
+                f"n_clusters={options.n_clusters} is more than the n_samples={n_rows} rows. Ask "
+                "for fewer."
             )
+
+    @classmethod
+    def planned_columns(cls, options: Any, training: Training, inputs: list[str]) -> list[Column]:
+        return _columns(options.n_clusters)
+
+    @classmethod
+    def fit(cls, options: Any, model: Model, training: Training) -> tuple[Self, list[str]]:
+        seed = training.settings.random_state
+        centers, notes = _find_centers(model, training.rows, options, seed, training.session)
+        return cls(centers, options.n_init), notes
+
+    @classmethod
+    def stored_in(cls, saved: SavedModel) -> Self | None:
+        facts = saved.uses.get(cls.name)
+        return cls(np.array(facts["centers"]), facts["n_init"]) if facts else None
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        centers = self.centers.tolist()
+        return {"n_clusters": len(centers), "n_init": self.n_init, "centers": centers}
+
+    def columns(self, inputs: list[str]) -> list[Column]:
+        return _columns(len(self.centers))
+
+    def steps(self, model: Model) -> list[Postprocess]:
+        return [Nearest(self.centers)]
+
+
+def _columns(n_clusters: int) -> list[Column]:
+    return [Column("cluster", tuple(range(n_clusters)))]
 
 
 @dataclass(frozen=True)
@@ -53,17 +96,17 @@ def assigner(model: Model, centers: np.ndarray) -> Projection:
     return replace(model.projection, postprocess=Nearest(centers))
 
 
-def find_centers(
-    model: Model, rows: Rows, options: Clustering, seed: int, session: Session
+def _find_centers(
+    model: Model, rows: Rows, options: ClusteringOptions, seed: int, session: Session
 ) -> tuple[np.ndarray, list[str]]:
     """The centres among the scores, the largest cluster's first, and warnings."""
     count, rng = options.n_clusters, np.random.default_rng(seed)
     sample = _sample(model, rows, count, rng, session)
     centers = kmeans(*sample, count, options.n_init, rng)
     # Centres that differ only by rounding become one, or they would split equal rows.
-    alike = squared_distances(centers, centers) <= _LEAST_SPREAD * model.eigenvalues.sum() / len(
-        rows
-    )
+    alike = squared_distances(
+        centers, centers
+    ) <= _LEAST_SPREAD * model.spectrum.eigenvalues.sum() / len(rows)
     centers = centers[alike.argmax(axis=1)]
     sums, counts = np.zeros_like(centers), np.zeros(count, int)
 
@@ -95,7 +138,7 @@ def _sample(
         return uniform
     rough = drawn_centers(*uniform, count, rng)
     typical = distances_to_centers(uniform.points, rough).mean() + _LEAST_SPREAD * (
-        model.eigenvalues.sum() / len(rows) or 1
+        model.spectrum.eigenvalues.sum() / len(rows) or 1
     )
     shares = np.bincount(nearest_centers(uniform.points, rough), minlength=count) / size
     rarity = 1 / (count * np.maximum(shares, 1 / size))

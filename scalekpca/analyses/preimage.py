@@ -1,16 +1,23 @@
 """Denoising: projecting a row onto the components, and finding a row that lies there."""
 
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from scalekpca.decomposition.inverse import exact_inverse
+from scalekpca.analyses.base import Analysis, Training
+from scalekpca.decomposition.inverse import exact_inverse, require_invertible
 from scalekpca.errors import InputError
-from scalekpca.kernels import RBF, Linear, Precomputed
+from scalekpca.io.writers import Column
+from scalekpca.kernels import Kernel
 from scalekpca.model.fitted import Model
-from scalekpca.operators.projection import Projection
+from scalekpca.model.saving import SavedModel
+from scalekpca.operators.projection import Postprocess, Projection
 from scalekpca.operators.weighted_sums import weighted_sums
+from scalekpca.options import Options
 from scalekpca.points import squared_norms, stack
+from scalekpca.prepare.problem import with_block_form
+from scalekpca.prepare.settings import Settings
 from scalekpca.rows.source import Scaling
 
 FAR = (
@@ -22,14 +29,55 @@ _SETTLED = 1e-8  # gamma times the squared length of a step
 _MOST_STEPS, _RESTARTS = 100, 32
 
 
-def needs_inverse(kernel: object) -> bool:
-    return type(kernel) not in (RBF, Linear)
+class DenoisingOptions(Options):
+    """It has no settings."""
+
+
+class Denoising(Analysis):
+    name, options, needs_mean_term = "denoise", DenoisingOptions, True
+
+    @classmethod
+    def check(cls, options: Any, training: Training) -> None:
+        rows = with_block_form(training.rows, training.settings)
+        require_invertible(rows, training.settings, training.session)
+
+    @classmethod
+    def planned_columns(cls, options: Any, training: Training, inputs: list[str]) -> list[Column]:
+        return cls().columns(inputs)
+
+    @classmethod
+    def settings_for(cls, settings: Settings) -> Settings:
+        if needs_inverse(settings.formula):
+            return settings.model_copy(update={"fit_inverse_transform": True})
+        return settings
+
+    @classmethod
+    def fit(cls, options: Any, model: Model, training: Training) -> tuple[Self, list[str]]:
+        return cls(), []
+
+    @classmethod
+    def stored_in(cls, saved: SavedModel) -> Self | None:
+        return cls() if cls.name in saved.uses else None
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {}
+
+    def columns(self, inputs: list[str]) -> list[Column]:
+        return [*(Column(f"denoised_{name}") for name in inputs), Column("far", (False, True))]
+
+    def steps(self, model: Model) -> list[Postprocess]:
+        return [Denoised.of(model)]
+
+
+def needs_inverse(kernel: Kernel) -> bool:
+    return not (kernel.is_gaussian or kernel.is_linear)
 
 
 def denoiser(model: Model) -> Projection:
     """Gives each row denoised, and then 1 if it lay far from all training rows."""
     projection = model.projection
-    if projection.basis.is_sparse or projection.kernel == Precomputed():
+    if projection.basis.is_sparse or projection.kernel.is_precomputed:
         raise InputError("Denoising needs dense rows, not sparse ones or a precomputed kernel.")
     return replace(model.with_mean_term, postprocess=Denoised.of(model))
 
@@ -46,9 +94,9 @@ class Denoised:
     def of(cls, model: Model) -> "Denoised":
         projection, training_range = model.projection, model.training_range
         inverse: Projection | _FixedPoint | None = model.inverse
-        if type(projection.kernel) is RBF:
+        if projection.kernel.is_gaussian:
             inverse = _FixedPoint.of(model, projection.kernel)
-        elif projection.kernel == Linear():
+        elif projection.kernel.is_linear:
             inverse = exact_inverse(model)
         if inverse is None:
             raise InputError(
@@ -79,13 +127,13 @@ class _FixedPoint:
     """Climbs to the row z most like the projection: z = sum c k(z, b) b / sum c k(z, b)."""
 
     projection: Projection
-    kernel: RBF
+    kernel: Any  # a Gaussian one
     scaling: Scaling
     restarts: np.ndarray  # points of the basis
     at_restarts: np.ndarray  # K(restarts, basis) @ weights
 
     @classmethod
-    def of(cls, model: Model, kernel: RBF) -> "_FixedPoint":
+    def of(cls, model: Model, kernel: Kernel) -> "_FixedPoint":
         projection, basis = model.with_mean_term, model.projection.basis
         if not model.holds_rows:  # the large weights of landmarks cancel
             projection = replace(projection, float32_reach=0.0)
@@ -98,7 +146,7 @@ class _FixedPoint:
         mixtures = values.copy()
         mixtures[:, 0] = 1  # the mean, and then the scores along each component
         mean_kernel_term = ((values + self.projection.offset) * mixtures).sum(axis=1)
-        lost = mean_kernel_term + self.kernel.offset < _VANISHING
+        lost = mean_kernel_term + self.kernel.baseline < _VANISHING
         best = points.copy()
         nearest = (mixtures[lost] @ self.at_restarts.T).argmax(axis=1)
         best[lost] = self.restarts[nearest]
@@ -107,7 +155,7 @@ class _FixedPoint:
         active = np.arange(len(points))
         for _ in range(_MOST_STEPS):
             tried = best[active] + steps[active]
-            sums = weighted_sums(self.projection, tried, mixtures[active], self.kernel.offset)
+            sums = weighted_sums(self.projection, tried, mixtures[active], self.kernel.baseline)
             # With coefficients of both signs a step can overshoot. It is then halved.
             better = sums[:, -1] > np.maximum(heights[active] * (1 - 1e-6), 1e-300)
             moved, sums = active[better], sums[better]

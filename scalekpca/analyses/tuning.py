@@ -10,20 +10,22 @@ from scipy.special import log_softmax
 
 from scalekpca.analyses.preimage import denoiser, needs_inverse
 from scalekpca.analyses.targets import Targets
-from scalekpca.decomposition.fit import fit, with_block_form
+from scalekpca.decomposition.fit import fit
 from scalekpca.errors import ConvergenceError, InputError
-from scalekpca.kernels import Kernel, Precomputed
-from scalekpca.kernels.base import WithGamma
+from scalekpca.kernels import Kernel
 from scalekpca.model.fitted import Model
 from scalekpca.options import Options
-from scalekpca.prepare.problem import deviations, prepare_problem
+from scalekpca.prepare.problem import deviations, prepare_problem, with_block_form
 from scalekpca.prepare.sampling import take
 from scalekpca.prepare.settings import AnyKernel, Settings
 from scalekpca.rows.source import Rows
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.session import Session, open_session
+from scalekpca.solvers.ridge import solve_dense_ridge
 
 _SHARED = ("n_components", "degree", "coef0", "kernel_params", "standardize", "random_state")
+_RIDGE = 1e-6  # on scores of unit variance, so that classes which separate still have a rule
+
 Judge = Callable[[Model, np.ndarray, np.ndarray, Session], tuple[float, float]]
 """From a model and its training and test rows' places: the score, and a finer loss for ties."""
 
@@ -158,11 +160,11 @@ def _candidates(
     shared = {name: getattr(settings, name) for name in _SHARED}
     for kernel in tuning.kernels:
         candidate = Settings(kernel=kernel, tol=1e-3, max_iter=40, **shared)
-        if candidate.formula == Precomputed():
+        if candidate.formula.is_precomputed:
             raise InputError(
                 "A precomputed kernel has nothing to tune. Give the rows and a kernel."
             )
-        if isinstance(kernel, Kernel) or not isinstance(candidate.formula, WithGamma):
+        if isinstance(kernel, Kernel) or not candidate.formula.takes_gamma:
             yield candidate, None
             continue
         median = candidate.model_copy(update={"gamma": "median"})
@@ -186,7 +188,11 @@ def _by_labels(sample: np.ndarray, targets: Targets) -> tuple[str, Judge]:
 
     def judge(model: Model, train: np.ndarray, test: np.ndarray, session: Session) -> Any:
         scores = model.projection.collect(Rows.of(sample), session)
-        scores /= np.sqrt(np.where(model.eigenvalues > 0, model.eigenvalues / len(train), np.inf))
+        scores /= np.sqrt(
+            np.where(
+                model.spectrum.eigenvalues > 0, model.spectrum.eigenvalues / len(train), np.inf
+            )
+        )
         if targets.classes is None:
             slopes = np.linalg.lstsq(scores[train], y[train] - y[train].mean())[0]
             loss = np.mean((scores[test] @ slopes + y[train].mean() - y[test]) ** 2) / y.var()
@@ -195,8 +201,7 @@ def _by_labels(sample: np.ndarray, targets: Targets) -> tuple[str, Judge]:
         counts = members.sum(axis=1) + 1e-9
         means = members @ scores[train] / counts[:, None]
         within = scores[train] - means[y[train]]
-        spread = within.T @ within / len(train) + 1e-6 * np.eye(scores.shape[1])
-        slopes = np.linalg.solve(spread, means.T)
+        slopes = solve_dense_ridge(within.T @ within / len(train), means.T, _RIDGE)
         logits = scores[test] @ slopes - (means * slopes.T).sum(axis=1) / 2 + np.log(counts)
         loss = -log_softmax(logits, axis=1)[range(len(test)), y[test]].mean()
         return np.mean(logits.argmax(axis=1) == y[test]), loss

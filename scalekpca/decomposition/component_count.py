@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from scalekpca.centering import center_sample
-from scalekpca.operators.sweep import require_finite_kernel
+from scalekpca.operators.base import require_finite_kernel
 from scalekpca.prepare.problem import Problem
 
 

@@ -6,14 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scalekpca.decomposition.base import Route
 from scalekpca.decomposition.component_count import count_holding
 from scalekpca.decomposition.signs import oriented
-from scalekpca.kernels import Cosine, Linear, Polynomial
+from scalekpca.kernels import Cosine, Polynomial
 from scalekpca.kernels.base import Data
 from scalekpca.model.fitted import Model
-from scalekpca.operators.factored import FACTORED, features
+from scalekpca.model.report import FitReport
+from scalekpca.model.spectrum import Spectrum
+from scalekpca.operators.factored import features
 from scalekpca.operators.projection import Projection
 from scalekpca.points import SparseRows
+from scalekpca.prepare.precision import float64_noise
 from scalekpca.prepare.problem import CONSTANT, deviations
 from scalekpca.prepare.settings import Settings
 from scalekpca.prepare.statistics import ColumnStatistics, column_statistics
@@ -25,7 +29,8 @@ from scalekpca.runtime.session import Session
 from scalekpca.solvers.base import Goal
 from scalekpca.solvers.dense import solve_dense
 
-_SPARSE_UP_TO = 2000  # features
+_SPARSE_UP_TO = 2000  # features, above which products with sparse rows cost less
+_CELL_SECONDS, _PRODUCT_SECONDS = 4e-8, 3e-11  # to check a cell, and to multiply it by another
 
 
 class _Features(NamedTuple):
@@ -35,17 +40,37 @@ class _Features(NamedTuple):
     scatter: np.ndarray
 
 
-def can_use_covariance(rows: Rows, settings: Settings, session: Session) -> bool:
-    if not covariance_suits(rows, settings, session):
-        return False
-    resources = session.resources()
-    return resources.fits(*_memory(rows, settings, resources))
+class CovarianceRoute(Route):
+    method = "exact"
+
+    @property
+    def fits(self) -> bool:
+        resources = self.session.resources()
+        return resources.fits(*_memory(self.rows, self.settings, resources))
+
+    @property
+    def n_components(self) -> int:
+        return self.settings.first_count(self.rows.n_features)
+
+    def explain(self) -> dict[str, str]:
+        resources, d = self.session.resources(), self.rows.n_features
+        seconds = len(self.rows) * d * (_CELL_SECONDS + _PRODUCT_SECONDS * d) / resources.n_threads
+        return {
+            "Method": f"exact, through the {d:,} x {d:,} covariance",
+            "Storage": "none: no kernel matrix is formed",
+            "Memory": resources.explain(*_memory(self.rows, self.settings, resources)),
+            "Disk": "none for the kernel",
+            "Time": resources.explain_time(seconds),
+        }
+
+    def run(self, copy: bool) -> Model:
+        return _fit(self.rows, self.settings, self.session)
 
 
 def covariance_suits(rows: Rows, settings: Settings, session: Session) -> bool:
     """Unless the user chose how to work with the kernel matrix, or that is the smaller one."""
     free = settings.eigen_solver == session.compute.kernel_storage == "auto"
-    if not (free and settings.formula in FACTORED and rows.n_features < len(rows)):
+    if not (free and settings.formula.has_features and rows.n_features < len(rows)):
         return False
     # A few products with wide sparse rows cost less than their covariance.
     return not (rows.is_sparse and rows.n_features > _SPARSE_UP_TO and settings.n_components)
@@ -53,31 +78,19 @@ def covariance_suits(rows: Rows, settings: Settings, session: Session) -> bool:
 
 def _memory(rows: Rows, settings: Settings, resources: Resources) -> tuple[float, float]:
     matrix = 8 * rows.n_features**2
-    working = 6 if settings.formula == Linear() else 14  # a block's unit rows take two more copies
+    working = 6 if settings.formula.is_linear else 14  # a block's unit rows take two more copies
     task = (RESULTS_PER_THREAD + working) * matrix + resources.chunk_bytes(rows)
     return 5 * matrix, resources.threads_per_worker * task
 
 
-def explain_covariance(rows: Rows, settings: Settings, resources: Resources) -> dict[str, str]:
-    d = rows.n_features
-    seconds = len(rows) * d * (4e-8 + 3e-11 * d) / resources.n_threads
-    return {
-        "Method": f"exact, through the {d:,} x {d:,} covariance",
-        "Storage": "none: no kernel matrix is formed",
-        "Memory": resources.explain(*_memory(rows, settings, resources)),
-        "Disk": "none for the kernel",
-        "Time": resources.explain_time(seconds),
-    }
-
-
-def fit_covariance(rows: Rows, settings: Settings, session: Session) -> Model:
+def _fit(rows: Rows, settings: Settings, session: Session) -> Model:
     n, d, kernel = len(rows), rows.n_features, settings.formula
     session.resources().require_chunks_fit(rows)
-    measure = _of_rows if kernel == Linear() else _of_unit_rows
+    measure = _of_rows if kernel.is_linear else _of_unit_rows
     statistics, scaling, mean, scatter = measure(rows, settings, session)
 
     total = float(scatter.trace())
-    noise = max(32 * np.finfo(float).eps * (total + n * mean @ mean), 1e-290)
+    noise = float64_noise(total + n * mean @ mean)
     count = min(settings.n_components, n) if isinstance(settings.n_components, int) else d
     pairs = solve_dense(scatter, Goal(min(count, d), 0.0, noise))
     real = int((pairs.values > noise).sum())
@@ -96,30 +109,25 @@ def fit_covariance(rows: Rows, settings: Settings, session: Session) -> Model:
     basis, weights = Rows.of(SparseRows(points) if rows.is_sparse else points), np.eye(real + 1)
     weights = np.pad(weights, ((0, 0), (0, count - real)))
     offset = points @ mean @ weights
-    if kernel == Cosine():  # which scales the stored mean to unit length
+    if not kernel.is_linear:  # which scales the stored mean to unit length
         weights[0] *= np.linalg.norm(mean)
     spread = (statistics.variance / (1 if scaling.scale is None else scaling.scale**2)).mean()
     spread += 0 if settings.standardize else statistics.mean.var()
+    gamma = Polynomial(settings.gamma).resolved(Data(statistics.sample, spread, scaling)).gamma
+    details = {"eigen_solver": "covariance", "kernel_storage": "none", "precision": "float64"}
     model = Model(
-        method="exact",
-        n_samples=n,
-        gamma=Polynomial(settings.gamma).resolved(Data(statistics.sample, spread, scaling)).gamma,
-        training_range=TrainingRange.of(statistics),
         projection=Projection(kernel, scaling, basis, weights[:, 1:], offset[1:]),
         mean_term=Projection(kernel, scaling, basis, weights[:, :1], offset[:1] / 2),
-        eigenvalues=values,
-        eigenvalue_error=errors,
-        residuals=errors,
-        total_variance=total,
-        eigenvectors=None,
-        n_passes=0,
-        details={
-            "eigen_solver": "covariance",
-            "kernel_storage": "none",
-            "precision": "float64",
-            "tol": settings.tolerance(n),
-        },
-        notes=() if statistics.variance.any() else (CONSTANT,),
+        holds_rows=False,
+        training_range=TrainingRange.of(statistics),
+        spectrum=Spectrum(values, errors, errors, total),
+        report=FitReport(
+            "exact",
+            n,
+            gamma,
+            details=details | {"tol": settings.tolerance(n)},
+            notes=() if statistics.variance.any() else (CONSTANT,),
+        ),
     )
     return oriented(model, replace(rows, scaling=scaling), session)
 

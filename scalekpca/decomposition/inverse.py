@@ -1,14 +1,11 @@
 """From scores back to the input's units: exactly for the linear kernel, and otherwise learned."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from scalekpca.centering import center_sample
 from scalekpca.errors import InputError
-from scalekpca.kernels import RBF, Kernel, Linear, Precomputed
+from scalekpca.kernels import RBF, Kernel, Linear
 from scalekpca.kernels.base import Data
-from scalekpca.kernels.distance import OfDistance
 from scalekpca.lowrank.feature_map import FeatureMap
 from scalekpca.model.fitted import Model
 from scalekpca.model.scores import sampled_scores
@@ -18,6 +15,7 @@ from scalekpca.prepare.sampling import take
 from scalekpca.prepare.settings import Settings
 from scalekpca.rows.source import Rows, Scaling
 from scalekpca.runtime.session import Session
+from scalekpca.solvers.ridge import solve_dense_ridge
 from scalekpca.tiling import spans
 
 _WHOLE_UP_TO = 2000  # rows, all of which then form the basis
@@ -43,7 +41,7 @@ def exact_inverse(model: Model) -> Projection:
 
 def require_invertible(rows: Rows, settings: Settings, session: Session) -> None:
     """Refuse, before the fit, an inverse that cannot be learned after it."""
-    if settings.formula == Precomputed():
+    if settings.formula.is_precomputed:
         raise InputError("A precomputed kernel has no input to return to, so it has no inverse.")
     if rows.is_sparse:
         raise InputError(
@@ -77,7 +75,7 @@ def learn_inverse(model: Model, rows: Rows, settings: Settings, session: Session
     own, order = model.projection.kernel, rng.permutation(size)
     usable = isinstance(settings.kernel, str) and (own.positive or size <= _WHOLE_UP_TO)
     if settings.alpha != "auto" and usable:
-        kernel = replace(own, offset=0.0) if isinstance(own, OfDistance) else own
+        kernel = own.with_baseline(0.0)
         alpha = settings.alpha
     else:
         alphas = _ALPHAS if settings.alpha == "auto" else np.array([settings.alpha])
@@ -109,11 +107,8 @@ def _tuned(scores: np.ndarray, targets: np.ndarray, alphas: np.ndarray) -> tuple
 
 
 def _dual(kernel: Kernel, scores: np.ndarray, targets: np.ndarray, alpha: float) -> np.ndarray:
-    matrix = kernel.tile(scores, scores)
-    ridge = max(alpha, 1e-12 * abs(matrix.trace()), 1e-300)
-    matrix = center_sample(matrix, np.ones(len(scores)))
-    matrix.flat[:: len(scores) + 1] += ridge
-    weights = np.linalg.solve(matrix, targets)
+    matrix = center_sample(kernel.tile(scores, scores), np.ones(len(scores)))
+    weights = solve_dense_ridge(matrix, targets, alpha)
     return weights - weights.mean(axis=0)
 
 
@@ -131,9 +126,8 @@ def _on_landmarks(
         sums += block.sum(axis=0)
         gram += block.T @ block
         cross += block.T @ targets[span]
-    ridge = max(alpha, 1e-12 * gram.trace())
-    gram += ridge * np.eye(rank) - np.outer(sums, sums) / len(scores)
-    return features.basis, features.whitening @ np.linalg.solve(gram, cross)
+    gram -= np.outer(sums, sums) / len(scores)
+    return features.basis, features.whitening @ solve_dense_ridge(gram, cross, alpha)
 
 
 def _unscaled(

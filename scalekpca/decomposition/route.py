@@ -1,25 +1,35 @@
-"""Which method a fit uses."""
+"""Which route a fit takes: the covariance, the whole kernel matrix, or landmarks."""
 
-from typing import NamedTuple
+from functools import partial
 
-from scalekpca.decomposition.covariance import covariance_suits
+from scalekpca.decomposition.base import Route
+from scalekpca.decomposition.covariance import CovarianceRoute, covariance_suits
+from scalekpca.decomposition.exact.route import ExactRoute
+from scalekpca.decomposition.nystrom.route import NystromRoute
 from scalekpca.errors import InputError
-from scalekpca.kernels import Kernel, Linear, Precomputed
+from scalekpca.kernels import Kernel
 from scalekpca.operators.device import require_device_form
 from scalekpca.options import Options
+from scalekpca.prepare.problem import with_block_form
 from scalekpca.prepare.settings import Settings
 from scalekpca.rows.source import Rows
 from scalekpca.runtime.session import Session
 
-_EXACT_UP_TO = 100_000
-_FALLBACK_UP_TO = 1_000_000
+_EXACT_UP_TO = 100_000  # rows, whose sweeps take seconds on a laptop
+_FALLBACK_UP_TO = 1_000_000  # rows, whose sweeps still take only minutes
 _OF_NYSTROM = ("n_landmarks", "landmarks", "approx_tol")
 
 
-class Choice(NamedTuple):
-    method: str
-    may_go_exact: bool  # if Nyström cannot reach approx_tol
-    notes: tuple[str, ...]
+def choose_route(rows: Rows, settings: Settings, session: Session) -> Route:
+    """The rules are in docs/nystrom.md, under "Which method runs"."""
+    rows = with_block_form(rows, settings)
+    require_device_can_run(rows, settings, session)
+    exact = partial(_exact_route, rows, settings, session)
+    if not _wants_nystrom(rows, settings, session):
+        return exact()
+    _require_nystrom_can_run(settings)
+    may_go_exact = settings.method == "auto" and len(rows) <= _FALLBACK_UP_TO
+    return NystromRoute(rows, settings, session, exact if may_go_exact else None)
 
 
 def asks_for_nystrom(settings: Settings) -> bool:
@@ -27,40 +37,56 @@ def asks_for_nystrom(settings: Settings) -> bool:
     return settings.method == "nystrom" or bool(implied)
 
 
-def choose_method(rows: Rows, settings: Settings, session: Session) -> Choice:
-    n_rows, compute = len(rows), session.compute
-    for_exact = _changed(settings, "eigen_solver", "tol") + _changed(compute, "kernel_storage")
-    for_nystrom = _changed(settings, *_OF_NYSTROM)
-    kernel = settings.formula
-    positive = kernel.positive
-    require_device_can_run(rows, settings, session)
-
-    method = settings.method
-    if method == "auto":
-        large = n_rows > _EXACT_UP_TO and kernel != Linear() and settings.n_components
-        large = large and not covariance_suits(rows, settings, session)
-        method = "nystrom" if positive and not for_exact and (for_nystrom or large) else "exact"
-    if method == "nystrom" and kernel == Precomputed():
-        raise InputError(
-            "Nyström saves nothing once the kernel is computed. Set method to 'exact'."
-        )
-    if method == "nystrom" and not positive:
-        raise InputError(
-            f"Nyström needs a positive semi-definite kernel, and this {settings.kernel_name} "
-            "kernel can be indefinite: the result could be far off. Set method to 'exact'."
-        )
-    if method == "nystrom" and settings.n_components is None and not settings.fixed_landmarks:
-        raise InputError("Nyström cannot keep every component. Set n_components, such as 10.")
-
-    unused = for_nystrom if method == "exact" else for_exact + _changed(settings, "max_iter")
+def unused_settings(route: Route) -> list[str]:
+    """A warning for each setting that the user changed to no effect."""
+    settings, method = route.settings, route.method
+    if method == "exact":
+        unused = _changed(settings, *_OF_NYSTROM)
+    else:
+        unused = _set_for_exact(settings, route.session) + _changed(settings, "max_iter")
     notes = [f"{name} is not used by the {method} method, which ran." for name in unused]
     if isinstance(settings.kernel, Kernel):
         ignored = _changed(settings, "gamma", "degree", "coef0", "kernel_params")
         notes += [f"{name} is not used: the kernel has its own settings." for name in ignored]
     elif settings.kernel_params and isinstance(settings.kernel, str):
         notes.append("kernel_params is only for a function. Set gamma, degree or coef0 itself.")
-    may_go_exact = settings.method == "auto" and n_rows <= _FALLBACK_UP_TO
-    return Choice(method, may_go_exact, tuple(notes))
+    return notes
+
+
+def _exact_route(rows: Rows, settings: Settings, session: Session) -> Route:
+    by_covariance = CovarianceRoute(rows, settings, session)
+    if covariance_suits(rows, settings, session) and by_covariance.fits:
+        return by_covariance
+    return ExactRoute(rows, settings, session)
+
+
+def _wants_nystrom(rows: Rows, settings: Settings, session: Session) -> bool:
+    kernel = settings.formula
+    if settings.method != "auto":
+        return settings.method == "nystrom"
+    if not kernel.positive or _set_for_exact(settings, session):
+        return False
+    is_cheap = kernel.is_linear or covariance_suits(rows, settings, session)  # linear in the rows
+    is_large = len(rows) > _EXACT_UP_TO and settings.n_components is not None
+    return asks_for_nystrom(settings) or (is_large and not is_cheap)
+
+
+def _set_for_exact(settings: Settings, session: Session) -> list[str]:
+    return _changed(settings, "eigen_solver", "tol") + _changed(session.compute, "kernel_storage")
+
+
+def _require_nystrom_can_run(settings: Settings) -> None:
+    if settings.formula.is_precomputed:
+        raise InputError(
+            "Nyström saves nothing once the kernel is computed. Set method to 'exact'."
+        )
+    if not settings.formula.positive:
+        raise InputError(
+            f"Nyström needs a positive semi-definite kernel, and this {settings.kernel_name} "
+            "kernel can be indefinite: the result could be far off. Set method to 'exact'."
+        )
+    if settings.n_components is None and not settings.fixed_landmarks:
+        raise InputError("Nyström cannot keep every component. Set n_components, such as 10.")
 
 
 def require_device_can_run(rows: Rows, settings: Settings, session: Session) -> None:

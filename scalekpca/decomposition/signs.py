@@ -46,10 +46,13 @@ def oriented(model: Model, rows: Rows, session: Session, scores: np.ndarray | No
     largest = leading_entries(np.array(leaders) if scores is None else scores, slack)
     signs = np.where(largest < 0, -1, 1)
     if scores is not None:
-        scores *= signs / np.sqrt(np.where(model.eigenvalues > 0, model.eigenvalues, np.inf))
+        scores *= signs / np.sqrt(
+            np.where(model.spectrum.eigenvalues > 0, model.spectrum.eigenvalues, np.inf)
+        )
     weights, offset = projection.weights * signs, projection.offset * signs
     projection = replace(projection, weights=weights, offset=offset)
-    return replace(model, projection=projection, eigenvectors=scores)
+    spectrum = replace(model.spectrum, eigenvectors=scores)
+    return replace(model, projection=projection, spectrum=spectrum)
 
 
 def _leading_scores(rows: Rows, projection: Projection, slack: np.ndarray) -> np.ndarray:

@@ -24,7 +24,8 @@ from scalekpca.estimators.inputs import (
 from scalekpca.estimators.lazy import UNORDERED, is_lazy, lazy_values, shuffles
 from scalekpca.io.containers import part_of
 from scalekpca.io.table.cells import gap_numbers
-from scalekpca.kernels import Kernel, Precomputed
+from scalekpca.kernels import Kernel
+from scalekpca.model.fitted import Model
 from scalekpca.model.saving import SavedModel
 from scalekpca.operators.projection import Projection
 from scalekpca.prepare.training_range import changed_constants
@@ -77,13 +78,17 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    @property
+    def _model(self) -> Model:
+        return self._saved.model
+
     def _adopt(self, saved: SavedModel, by_name: bool) -> None:
         """With `by_name`, a frame's columns are picked by name, and need not come in order."""
-        self._saved, self._model, self._by_name = saved, saved.model, by_name
+        self._saved, self._by_name = saved, by_name
         self.__dict__.pop("feature_names_in_", None)
         if saved.layout.has_names and saved.layout.columns:
             self.feature_names_in_ = np.array(saved.layout.columns, dtype=object)
-        self.n_features_in_ = saved.model.projection.n_features
+        self.n_features_in_ = saved.fitted.projection.n_features
 
     def _as_rows(self, X: Any) -> Rows:
         return as_rows(X, self._room())
@@ -97,7 +102,7 @@ class Estimator(BaseEstimator):
                     f"The landmarks or anchors have the columns {listed(given)}, but X has "
                     f"{listed(wanted)}. Give the same, in the same order."
                 )
-        if kernel == "precomputed" or isinstance(kernel, Precomputed):  # too large to keep a copy
+        if is_precomputed(kernel):  # too large to keep a copy
             return self._as_rows(X), y
         return settled(X, y, self._room(), session)
 
@@ -126,9 +131,9 @@ class Estimator(BaseEstimator):
         return X
 
     def _checked(self, rows: Rows) -> Rows:
-        self._model.require_same_features(rows, type(self).__name__)
+        self._saved.fitted.require_same_features(rows, type(self).__name__)
         if isinstance(rows.array, np.ndarray) and self._saved.estimator != "monitor":
-            scaling, names = self._model.projection.scaling, self._saved.layout.columns
+            scaling, names = self._saved.fitted.projection.scaling, self._saved.layout.columns
             warn(changed_constants(scaling, rows.array, names, "X", _SLIGHT_CHANGE))
         return rows
 
@@ -162,6 +167,11 @@ class Estimator(BaseEstimator):
         if lazily:  # it runs wherever it is computed, so no cluster is started for it
             return open_session(compute, planning_only=True)
         return open_session(compute)
+
+
+def is_precomputed(kernel: Any) -> bool:
+    """Of a `kernel` parameter that has not been checked yet."""
+    return kernel == "precomputed" or getattr(kernel, "is_precomputed", False)
 
 
 def checked_compute(compute: Any) -> Compute:

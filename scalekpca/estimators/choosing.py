@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scalekpca.analyses import tuning
-from scalekpca.decomposition.fit import with_block_form
 from scalekpca.errors import InputError
 from scalekpca.estimators.base import checked_compute, seed, warn
 from scalekpca.estimators.inputs import as_labels, settled
-from scalekpca.kernels import Precomputed
-from scalekpca.operators.sweep import require_finite_kernel
+from scalekpca.operators.base import require_finite_kernel
 from scalekpca.points import is_sparse
-from scalekpca.prepare.problem import prepare_problem
+from scalekpca.prepare.problem import prepare_problem, with_block_form
 from scalekpca.prepare.sampling import take
 from scalekpca.prepare.settings import Settings
 from scalekpca.rows.source import Rows
@@ -84,7 +82,7 @@ def check_kernel(kernel: Any, X: Any, *, sample_size: int = 500, **settings: Any
         rows = with_block_form(settled(X, None, compute.limit_bytes / 8, session)[0], chosen)
         indices = np.sort(rng.choice(len(rows), min(len(rows), sample_size), replace=False))
         sample: Any = take(rows, indices, session, checked=True)
-        if chosen.formula != Precomputed():
+        if not chosen.formula.is_precomputed:
             problem = prepare_problem(Rows.of(sample), chosen, rng, session)
             points = problem.rows.scaling(sample)
             lift = problem.kernel.lift(points, problem.shift)
@@ -96,7 +94,7 @@ def check_kernel(kernel: Any, X: Any, *, sample_size: int = 500, **settings: Any
     require_finite_kernel(matrix)
     asymmetry = float(np.abs(matrix - matrix.T).max() / (np.abs(matrix).max() or 1))
     values = np.linalg.eigvalsh((matrix + matrix.T) / 2)
-    single = chosen.formula == Precomputed() and rows.array.dtype == np.float32
+    single = chosen.formula.is_precomputed and rows.array.dtype == np.float32
     rounding = (1e-7 if single else 1e-12) * np.abs(values).max()
     negative = values[values < -rounding]
     symmetric = asymmetry < 1e-6

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
 
-from scalekpca.analyses.fisher.fit import fit_fisher, probabilities
+from scalekpca.analyses.fisher.classifier import Fisher
 from scalekpca.analyses.fisher.settings import FisherSettings
 from scalekpca.errors import InputError
 from scalekpca.estimators.base import Estimator, seed, warn
@@ -21,6 +21,8 @@ from scalekpca.operators.projection import Projection
 from scalekpca.rows.layout import Layout
 from scalekpca.rows.source import is_dask
 from scalekpca.runtime.compute import Compute
+
+_DEFAULTS = FisherSettings()
 
 
 class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Estimator):
@@ -53,22 +55,22 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
 
     def __init__(
         self,
-        kernel: str | Kernel | Callable[..., float] = "rbf",
-        gamma: float | str | None = "median",
+        kernel: str | Kernel | Callable[..., float] = _DEFAULTS.kernel,
+        gamma: float | str | None = _DEFAULTS.gamma,
         *,
-        degree: float = 3,
-        coef0: float = 1,
-        kernel_params: dict[str, Any] | None = None,
-        standardize: bool = False,
-        method: str = "auto",
-        n_landmarks: int | str = "auto",
-        landmarks: Any = "auto",
-        approx_tol: float = 0.01,
-        n_kpca_components: float | None = None,
-        n_components: int | None = None,
-        alpha: float | str = "auto",
-        priors: str = "observed",
-        random_state: int | np.random.RandomState | None = 0,
+        degree: float = _DEFAULTS.degree,
+        coef0: float = _DEFAULTS.coef0,
+        kernel_params: dict[str, Any] | None = _DEFAULTS.kernel_params,
+        standardize: bool = _DEFAULTS.standardize,
+        method: str = _DEFAULTS.method,
+        n_landmarks: int | str = _DEFAULTS.n_landmarks,
+        landmarks: Any = _DEFAULTS.landmarks,
+        approx_tol: float = _DEFAULTS.approx_tol,
+        n_kpca_components: float | None = _DEFAULTS.n_kpca_components,
+        n_components: int | None = _DEFAULTS.n_components,
+        alpha: float | str = _DEFAULTS.alpha,
+        priors: str = _DEFAULTS.priors,
+        random_state: int | np.random.RandomState | None = _DEFAULTS.random_state,
         compute: Compute | None = None,
     ) -> None:
         self.kernel = kernel
@@ -95,19 +97,16 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
             rows, y = self._training(X, y, session)
             with VALIDATING:
                 classes, codes = _encoded(y, len(rows))
-            fisher = fit_fisher(rows, codes, classes, options, session)
+            fisher = Fisher.of_labels(rows, codes, classes, options, session)
         validate_data(self, described(X, rows.n_features), skip_check_array=True)
-        layout, uses = Layout(column_names(X)), {"fisher": fisher.facts}
-        self._adopt(
-            SavedModel(options.for_kpca, fisher.model, layout, uses, "fisher"), by_name=False
-        )
-        warn(fisher.model.notes)
+        self._adopt(fisher.as_saved(Layout(column_names(X))), by_name=False)
+        warn(fisher.fitted.report.notes)
         return self
 
     def transform(self, X: Any) -> Any:
         """The discriminant coordinates, in which the training classes have unit spread."""
         check_is_fitted(self)
-        return self._evaluate(self._model.projection.first(self._n_features_out), X)
+        return self._evaluate(self._saved.fitted.projection.first(self._n_features_out), X)
 
     def predict_proba(self, X: Any) -> Any:
         return self._evaluate(self._chances(), X)
@@ -136,18 +135,19 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
 
     def _chances(self) -> Projection:
         check_is_fitted(self)
-        finish = probabilities(self._saved.uses["fisher"])
-        return replace(self._model.projection, postprocess=finish)
+        return replace(self._saved.fitted.projection, postprocess=self._probabilities)
 
     def _adopt(self, saved: SavedModel, by_name: bool) -> None:
         super()._adopt(saved, by_name)
-        model, facts = saved.model, saved.uses["fisher"]
-        self.classes_ = np.array(facts["classes"], facts["class_type"])
-        self.alpha_, self.held_out_accuracy_ = facts["alpha"], facts["held_out_accuracy"]
-        self.confusion_matrix_ = np.array(facts["confusion"])
-        self.method_, self.gamma_ = model.method, model.gamma
-        self.n_landmarks_ = model.details.get("n_landmarks")
-        self.eigenvalues_ = model.eigenvalues[: facts["settings"]["n_components"]]
+        fisher = Fisher.stored_in(saved)
+        assert fisher
+        findings, report = fisher.findings, fisher.fitted.report
+        self.classes_, self._probabilities = fisher.classes, findings.probabilities
+        self.alpha_, self.held_out_accuracy_ = findings.alpha, findings.held_out_accuracy
+        self.confusion_matrix_ = findings.confusion
+        self.method_, self.gamma_ = report.method, report.gamma
+        self.n_landmarks_ = report.details.get("n_landmarks")
+        self.eigenvalues_ = findings.ratios[: fisher.settings.n_components]
         self._n_features_out = len(self.eigenvalues_)
 
 

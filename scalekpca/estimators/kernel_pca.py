@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from scalekpca.analyses.monitoring.residual import reconstruction_error
 from scalekpca.analyses.preimage import FAR, denoiser, needs_inverse
-from scalekpca.decomposition.fit import fit, with_block_form
+from scalekpca.decomposition.fit import fit
 from scalekpca.decomposition.inverse import (
     exact_inverse,
     learn_inverse,
@@ -19,17 +19,20 @@ from scalekpca.decomposition.inverse import (
     require_invertible,
 )
 from scalekpca.errors import InputError
-from scalekpca.estimators.base import Estimator, seed, warn
+from scalekpca.estimators.base import Estimator, is_precomputed, seed, warn
 from scalekpca.estimators.inputs import column_names, described
 from scalekpca.estimators.lazy import UNORDERED, as_dask, is_lazy, shuffles
-from scalekpca.kernels import Kernel, Linear, Precomputed
+from scalekpca.kernels import Kernel
 from scalekpca.model.saving import SavedModel
 from scalekpca.operators.projection import Projection
+from scalekpca.prepare.problem import with_block_form
 from scalekpca.prepare.settings import Settings
 from scalekpca.rows.layout import Layout
 from scalekpca.rows.source import Rows, is_dask
 from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.session import Session
+
+_DEFAULTS = Settings()
 
 
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -98,28 +101,28 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def __init__(
         self,
-        n_components: float | None = None,
+        n_components: float | None = _DEFAULTS.n_components,
         *,
-        kernel: str | Kernel | Callable[..., float] = "linear",
-        gamma: float | str | None = None,
-        degree: float = 3,
-        coef0: float = 1,
-        kernel_params: dict[str, Any] | None = None,
-        standardize: bool = False,
-        method: str = "auto",
-        eigen_solver: str = "auto",
-        tol: float | str = "auto",
-        max_iter: int | None = None,
-        n_landmarks: int | str = "auto",
-        landmarks: Any = "auto",
-        approx_tol: float = 0.01,
-        random_state: int | np.random.RandomState | None = 0,
-        alpha: float | str = "auto",
-        fit_inverse_transform: bool = False,
-        remove_zero_eig: bool = False,
-        copy_X: bool = True,
-        n_jobs: int | None = None,
-        iterated_power: int | str = "auto",
+        kernel: str | Kernel | Callable[..., float] = _DEFAULTS.kernel,
+        gamma: float | str | None = _DEFAULTS.gamma,
+        degree: float = _DEFAULTS.degree,
+        coef0: float = _DEFAULTS.coef0,
+        kernel_params: dict[str, Any] | None = _DEFAULTS.kernel_params,
+        standardize: bool = _DEFAULTS.standardize,
+        method: str = _DEFAULTS.method,
+        eigen_solver: str = _DEFAULTS.eigen_solver,
+        tol: float | str = _DEFAULTS.tol,
+        max_iter: int | None = _DEFAULTS.max_iter,
+        n_landmarks: int | str = _DEFAULTS.n_landmarks,
+        landmarks: Any = _DEFAULTS.landmarks,
+        approx_tol: float = _DEFAULTS.approx_tol,
+        random_state: int | np.random.RandomState | None = _DEFAULTS.random_state,
+        alpha: float | str = _DEFAULTS.alpha,
+        fit_inverse_transform: bool = _DEFAULTS.fit_inverse_transform,
+        remove_zero_eig: bool = _DEFAULTS.remove_zero_eig,
+        copy_X: bool = _DEFAULTS.copy_X,
+        n_jobs: int | None = _DEFAULTS.n_jobs,
+        iterated_power: int | str = _DEFAULTS.iterated_power,
         compute: Compute | None = None,
     ) -> None:
         self.n_components = n_components
@@ -150,16 +153,16 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         with self._session() as session:
             self._fit(X, self._training(X, None, session)[0], settings, session)
         if (settings.remove_zero_eig or not settings.n_components) and not self.eigenvalues_.any():
-            self._describe(replace(self._saved, model=self._model.first(0)), by_name=False)
+            self._describe(replace(self._saved, fitted=self._model.first(0)), by_name=False)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the training scores: eigenvectors times root eigenvalues."""
         model, rows = self.fit(X)._model, self._rows()
         warn([UNORDERED] if shuffles(X) else [])
-        if model.eigenvectors is None:
+        if model.spectrum.eigenvectors is None:
             return self._values(model.projection, rows, self._lazy, self._dtype(rows))
-        scores = as_dask(model.scores()) if self._lazy else model.scores()
+        scores = as_dask(model.spectrum.scores()) if self._lazy else model.spectrum.scores()
         return scores.astype(self._dtype(rows), copy=False)
 
     def transform(self, X: Any) -> Any:
@@ -203,7 +206,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 training = with_block_form(training, settings)
                 require_invertible(training, settings, session)
                 model = replace(model, inverse=learn_inverse(model, training, settings, session))
-            self._model, self._saved = model, replace(self._saved, model=model)
+            self._saved = replace(self._saved, fitted=model)
         values = self._values(self._with_gaps(denoiser(model)), rows, is_lazy(X), self._dtype(rows))
         denoised, far = values[:, :-1], values[:, -1] > 0
         if not return_far and not is_lazy(X) and far.any():
@@ -212,7 +215,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @property
     def eigenvectors_(self) -> Any:
-        vectors, values = self._model.eigenvectors, self.eigenvalues_
+        vectors, values = self._model.spectrum.eigenvectors, self.eigenvalues_
         if vectors is None:
             scores = self._values(self._model.projection, self._rows(), self._lazy)
             return scores / np.sqrt(np.where(values > 0, values, np.inf))
@@ -233,13 +236,13 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @property
     def components_(self) -> np.ndarray:
-        if self._model.projection.kernel != Linear():
+        if not self._model.projection.kernel.is_linear:
             raise AttributeError("Only the linear kernel has components_ in the input's space.")
         return loadings(self._model.projection)
 
     @property
     def explained_variance_ratio_(self) -> np.ndarray:
-        if (ratio := self._model.explained_variance_ratio) is None:
+        if (ratio := self._model.spectrum.explained_variance_ratio) is None:
             raise AttributeError(
                 "explained_variance_ratio_ has no meaning here: the kernel is indefinite, so its "
                 "trace is not a total of variances."
@@ -248,7 +251,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel in ("precomputed", Precomputed())
+        tags.input_tags.pairwise = is_precomputed(self.kernel)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -259,29 +262,36 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self._lazy = is_lazy(X)
         if not (self._training_rows and self._training_rows.in_memory):
             self._training_rows: Rows | None = rows
-        if is_dask(X) and model.holds_rows and model.projection.kernel != Precomputed():
+        if is_dask(X) and model.holds_rows and not model.projection.kernel.is_precomputed:
             self._training_rows = model.projection.basis
         elif is_dask(X) and not rows.in_memory:  # our copy of them is let go
             self._training_rows, self._source = None, X
-        warn(model.notes)
+        warn(model.report.notes)
 
     def _adopt(self, saved: SavedModel, by_name: bool) -> None:
         self._describe(saved, by_name)
         model, basis = saved.model, saved.model.projection.basis
-        is_input = model.holds_rows and model.projection.kernel != Precomputed()
+        is_input = model.holds_rows and not model.projection.kernel.is_precomputed
         self._training_rows = basis if is_input else None
         self._lazy, self._source = is_input and not basis.in_memory, None
 
     def _describe(self, saved: SavedModel, by_name: bool) -> None:
         super()._adopt(saved, by_name)
         model = saved.model
-        self.method_, self.gamma_, self.n_passes_ = model.method, model.gamma, model.n_passes
-        self.n_components_ = self._n_features_out = len(model.eigenvalues)
-        self.eigenvalues_ = model.eigenvalues
-        self.explained_variance_ = model.eigenvalues / max(model.n_samples - 1, 1)
-        self.residuals_, self.eigenvalue_error_ = model.residuals, model.eigenvalue_error
-        self.n_landmarks_ = model.details.get("n_landmarks")
-        self.worst_rows_ = np.array(list(model.worst_rows), dtype=int)
+        self.method_, self.gamma_, self.n_passes_ = (
+            model.report.method,
+            model.report.gamma,
+            model.report.n_passes,
+        )
+        self.n_components_ = self._n_features_out = len(model.spectrum.eigenvalues)
+        self.eigenvalues_ = model.spectrum.eigenvalues
+        self.explained_variance_ = model.spectrum.eigenvalues / max(model.report.n_samples - 1, 1)
+        self.residuals_, self.eigenvalue_error_ = (
+            model.spectrum.residuals,
+            model.spectrum.eigenvalue_error,
+        )
+        self.n_landmarks_ = model.report.details.get("n_landmarks")
+        self.worst_rows_ = np.array(list(model.report.worst_rows), dtype=int)
 
     def _rows(self) -> Rows:
         if self._training_rows is None and self._source is not None:
@@ -292,7 +302,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _inverse(self) -> Projection:
         check_is_fitted(self)
-        if self._model.projection.kernel == Linear():
+        if self._model.projection.kernel.is_linear:
             return exact_inverse(self._model)
         if self._model.inverse is None:
             raise NotFittedError(

@@ -6,12 +6,14 @@ from typing import Any
 
 from sklearn.base import clone
 
+from scalekpca.analyses.fisher.classifier import Fisher
+from scalekpca.analyses.monitoring.monitor import Monitor
+from scalekpca.analyses.registry import stored_analyses
 from scalekpca.errors import InputError
 from scalekpca.estimators.kernel_fisher import KernelFisher
 from scalekpca.estimators.kernel_pca import KernelPCA
 from scalekpca.estimators.on_components import KernelKMeans, KernelMonitor
 from scalekpca.model.saving import SavedModel
-from scalekpca.prepare.settings import KernelSettings
 from scalekpca.runtime.compute import Compute
 from scalekpca.storage.paths import as_path
 
@@ -33,23 +35,21 @@ def load(
     """
     kpca = KernelPCA(compute=compute)
     saved = SavedModel.read(as_path(path), kpca._room(), kernel, kernel_params)
-    held = [name for name in _USES if name in saved.uses or (name == "fisher" and saved.fisher)]
+    held: dict[str, Any] = {a.name: a for a in stored_analyses(saved) if a.name in _USES}
     if (use := use or saved.estimator) and use not in held:
         raise InputError(f"{path} has no use {use!r}. It has {' and '.join(held) or 'none'}.")
-    if use == "fisher":
-        saved = saved.fisher or saved
-        shared = {name: getattr(saved.settings, name) for name in KernelSettings.model_fields}
-        fisher = KernelFisher(compute=compute, **shared, **saved.uses["fisher"]["settings"])
-        fisher._adopt(saved, by_name=True)
+    if isinstance(analysis := held.get(use or ""), Fisher):
+        fisher = KernelFisher(compute=compute, **dict(analysis.settings))
+        fisher._adopt(saved.fisher or saved, by_name=True)
         return fisher
+
     kpca.set_params(**dict(saved.settings))._adopt(replace(saved, estimator=None), by_name=True)
-    if use is None:
+    if analysis is None:
         return kpca
-    facts = saved.uses[use]
     estimator: Any = (
-        KernelMonitor(clone(kpca), facts["false_alarm_rate"])
-        if use == "monitor"
-        else KernelKMeans(clone(kpca), facts["n_clusters"], n_init=facts["n_init"])
+        KernelMonitor(clone(kpca), analysis.limits.false_alarm_rate)
+        if isinstance(analysis, Monitor)
+        else KernelKMeans(clone(kpca), len(analysis.centers), n_init=analysis.n_init)
     )
     estimator.kpca_ = kpca
     estimator._adopt(replace(saved, estimator=use), by_name=True)

@@ -7,15 +7,11 @@ import numpy as np
 from sklearn.base import ClusterMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from scalekpca.analyses.clustering import Clustering, Nearest, assigner, find_centers
+from scalekpca.analyses.base import Analysis, Training
+from scalekpca.analyses.clustering import Clustering, ClusteringOptions, Nearest, assigner
 from scalekpca.analyses.monitoring.contributions import contributions
-from scalekpca.analyses.monitoring.limits import (
-    Limits,
-    Monitoring,
-    require_monitorable,
-    set_limits,
-    statistics,
-)
+from scalekpca.analyses.monitoring.limits import statistics
+from scalekpca.analyses.monitoring.monitor import Monitor, MonitorOptions
 from scalekpca.errors import SettingError
 from scalekpca.estimators.base import Estimator, warn
 from scalekpca.estimators.kernel_pca import KernelPCA
@@ -25,21 +21,36 @@ from scalekpca.model.scores import stream_scores
 from scalekpca.rows.source import Rows
 from scalekpca.runtime.compute import Compute
 
+_FALSE_ALARM_RATE = MonitorOptions().false_alarm_rate
+_N_INIT = ClusteringOptions.model_fields["n_init"].default
+
 
 class _OnComponents(Estimator):
     kpca: KernelPCA
 
-    def _unfitted_kpca(self) -> KernelPCA:
+    def _fit(self, kind: type[Analysis], options: Any, X: Any, calibration: Any = None) -> None:
         if not isinstance(self.kpca, KernelPCA):
             raise SettingError(("kpca",), f"must be a scalekpca.KernelPCA, not {self.kpca!r:.60}.")
-        return clone(self.kpca)
+        kpca = clone(self.kpca)
+        settings = kpca._settings()
+        with self._session() as session:
+            rows = kpca._training(X, None, session)[0]
+            # The rows stand in for the calibration rows, which only a fitted model can read.
+            training = Training(
+                rows, settings, session, None, None if calibration is None else rows
+            )
+            kind.check(options, training)
+            kpca._fit(X, rows, settings, session)
+            if calibration is not None:
+                unseen = kpca._settled_rows(calibration, None, session)[0]
+                training = replace(training, calibration=unseen)
+            analysis, notes = kind.fit(options, kpca._model, training)
+        self.kpca_ = kpca
+        self._adopt(replace(analysis.added_to(kpca._saved), estimator=kind.name), by_name=False)
+        warn(notes)
 
     def _compute(self) -> Compute:
         return self.kpca._compute()
-
-    def _using(self, kpca: KernelPCA, use: str, facts: dict[str, Any]) -> None:
-        self.kpca_ = kpca
-        self._adopt(replace(kpca._saved, uses={use: facts}, estimator=use), by_name=False)
 
 
 class KernelMonitor(_OnComponents):
@@ -57,25 +68,14 @@ class KernelMonitor(_OnComponents):
     t2_limit_, spe_limit_
     """
 
-    def __init__(self, kpca: KernelPCA, false_alarm_rate: float = 0.01) -> None:
+    def __init__(self, kpca: KernelPCA, false_alarm_rate: float = _FALSE_ALARM_RATE) -> None:
         self.kpca = kpca
         self.false_alarm_rate = false_alarm_rate
 
     def fit(self, X: Any, calibration: Any = None) -> Self:
         """Fit on normal rows. The limits come from `calibration`, which are more normal rows, or
         else from contiguous blocks of X that are held out in turn."""
-        rate = Monitoring(false_alarm_rate=self.false_alarm_rate).false_alarm_rate
-        kpca = self._unfitted_kpca()
-        settings, unseen = kpca._settings(), None
-        with self._session() as session:
-            rows = kpca._training(X, None, session)[0]
-            require_monitorable(rows, settings, calibration is not None)
-            kpca._fit(X, rows, settings, session)
-            if calibration is not None:
-                unseen = kpca._settled_rows(calibration, None, session)[0]
-            limits, notes = set_limits(kpca._model, rows, unseen, settings, rate, session)
-        self._using(kpca, "monitor", limits._asdict())
-        warn(notes)
+        self._fit(Monitor, MonitorOptions(false_alarm_rate=self.false_alarm_rate), X, calibration)
         return self
 
     def t2(self, X: Any) -> Any:
@@ -104,7 +104,9 @@ class KernelMonitor(_OnComponents):
 
     def _adopt(self, saved: SavedModel, by_name: bool) -> None:
         super()._adopt(saved, by_name)
-        self._limits = Limits(**saved.uses["monitor"])
+        monitor = Monitor.stored_in(saved)
+        assert monitor
+        self._limits = monitor.limits
         self.t2_limit_, self.spe_limit_ = self._limits.t2, self._limits.spe
 
 
@@ -127,25 +129,14 @@ class KernelKMeans(ClusterMixin, _OnComponents):
         Among the scores.
     """
 
-    def __init__(self, kpca: KernelPCA, n_clusters: int = 8, *, n_init: int = 10) -> None:
+    def __init__(self, kpca: KernelPCA, n_clusters: int = 8, *, n_init: int = _N_INIT) -> None:
         self.kpca = kpca
         self.n_clusters = n_clusters
         self.n_init = n_init
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        options = Clustering(n_clusters=self.n_clusters, n_init=self.n_init)
-        kpca = self._unfitted_kpca()
-        settings = kpca._settings()
-        with self._session() as session:
-            rows = kpca._training(X, None, session)[0]
-            options.require_rows(len(rows))
-            kpca._fit(X, rows, settings, session)
-            centers, notes = find_centers(
-                kpca._model, rows, options, settings.random_state, session
-            )
-        self._using(kpca, "clustering", dict(options) | {"centers": centers.tolist()})
-        self.labels_ = self._training_labels(kpca._rows(), is_lazy(X))
-        warn(notes)
+        self._fit(Clustering, ClusteringOptions(n_clusters=self.n_clusters, n_init=self.n_init), X)
+        self.labels_ = self._training_labels(self.kpca_._rows(), is_lazy(X))
         return self
 
     def predict(self, X: Any) -> Any:
@@ -157,7 +148,7 @@ class KernelKMeans(ClusterMixin, _OnComponents):
         return self._values(nearest, rows, lazily, "i4")[:, 0]
 
     def _training_labels(self, rows: Rows, lazily: bool) -> Any:
-        if self._model.eigenvectors is None:
+        if self._model.spectrum.eigenvectors is None:
             return self._assigned(rows, lazily)
         labels, nearest = np.empty(len(rows), "i4"), Nearest(self.cluster_centers_)
         with self._session(lazily=True) as session:
@@ -176,4 +167,6 @@ class KernelKMeans(ClusterMixin, _OnComponents):
 
     def _adopt(self, saved: SavedModel, by_name: bool) -> None:
         super()._adopt(saved, by_name)
-        self.cluster_centers_ = np.array(saved.uses["clustering"]["centers"])
+        clustering = Clustering.stored_in(saved)
+        assert clustering
+        self.cluster_centers_ = clustering.centers

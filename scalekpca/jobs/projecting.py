@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from scalekpca.analyses.monitoring.monitor import Monitor
 from scalekpca.errors import InputError
 from scalekpca.io.dataset import Dataset, Input
 from scalekpca.io.writers import Format
@@ -44,11 +45,11 @@ def transform_file(
     ):
         path = staging.claim(output.name)
         saved = SavedModel.read(model_path, session.resources().memory / 5)
-        if not saved.model.projection.width:
+        if not saved.fitted.projection.width:
             raise InputError(f"{model_path} has no component, so there are no scores to write.")
-        session.require_readable(saved.model.projection.basis)
-        dataset = read_like(spec, saved.layout, saved.model.projection.n_features, session)
-        if "monitor" not in saved.uses:  # for which a stuck sensor is an alarm
+        session.require_readable(saved.fitted.projection.basis)
+        dataset = read_like(spec, saved.layout, saved.fitted.projection.n_features, session)
+        if not Monitor.stored_in(saved):  # for which a stuck sensor is an alarm
             require_no_gap_code(dataset, spec.path or "", session)
         watcher = Watcher(saved, dataset, plotted=False)
         require_room(output.parent, [dataset], watcher.outputs.names, form)
@@ -84,7 +85,7 @@ def project(
     watcher: Watcher,
 ) -> list[str]:
     """Write the scores, and return warnings."""
-    warnings, model, scaling = list(dataset.notes), saved.model, saved.model.projection.scaling
+    warnings, model, scaling = list(dataset.notes), saved.fitted, saved.fitted.projection.scaling
     statistics = column_statistics(
         replace(dataset.rows, as_dense=bool(scaling.constants.size)),
         np.random.default_rng(0),
@@ -94,11 +95,11 @@ def project(
     if statistics.low.size:
         ends = np.stack([statistics.low, statistics.high])
         warnings += changed_constants(scaling, ends, names, source)
-    if (strays := model.training_range.strays(statistics)).size and "monitor" not in saved.uses:
+    if (strays := model.training_range.strays(statistics)).size and not Monitor.stored_in(saved):
         names = dataset.layout.columns or [f"column {i}" for i in range(dataset.rows.n_features)]
         ranges = [
-            f"{names[i]} runs from {statistics.low[i]:.4g} to {statistics.high[i]:.4g} (in training, "
-            f"{model.training_range.low[i]:.4g} to {model.training_range.high[i]:.4g})"
+            f"{names[i]} runs from {statistics.low[i]:.4g} to {statistics.high[i]:.4g} (in "
+            f"training, {model.training_range.low[i]:.4g} to {model.training_range.high[i]:.4g})"
             for i in strays
         ]
         warnings.append(

@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from scalekpca.decomposition.covariance import can_use_covariance
-from scalekpca.decomposition.fit import explain, with_block_form
-from scalekpca.decomposition.route import choose_method
+from scalekpca.analyses.base import Training
+from scalekpca.decomposition.route import choose_route
 from scalekpca.io.dataset import Dataset
 from scalekpca.io.writers import score_names
 from scalekpca.jobs.files import read, require_apart, require_room
-from scalekpca.jobs.fitting import fit_job, require_possible
+from scalekpca.jobs.fitting import fit_job, training_of
 from scalekpca.jobs.gap_codes import require_no_gap_code
 from scalekpca.jobs.projecting import project, read_like
 from scalekpca.jobs.report.page import render_report
@@ -22,7 +21,7 @@ from scalekpca.jobs.scores import write_training_scores
 from scalekpca.jobs.summary import summarize, summarize_uses, usage
 from scalekpca.jobs.watching import Watcher
 from scalekpca.redacting import redacted
-from scalekpca.rows.names import listed
+from scalekpca.rows.names import default_names, listed
 from scalekpca.runtime.session import Session, open_session
 from scalekpca.storage.ownership import SUMMARY, content_digest, job_results
 from scalekpca.storage.paths import as_path
@@ -57,10 +56,11 @@ def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
         for source, other in others.items():
             if source == unseen or not job.monitor:  # for which a stuck sensor is an alarm
                 require_no_gap_code(other, source, session)
-        _require_room(job, [dataset, *others.values()], session)
+        training = training_of(job, dataset, calibration, session)
+        _require_room(job, [dataset, *others.values()], training)
         log.info("%s", "\n".join(describe(job, dataset, session)))
 
-        saved, findings, notes = fit_job(job, dataset, calibration, session)
+        saved, findings, notes = fit_job(job, dataset, training)
         saved.write(model_path)
         summary = summarize(job, dataset, saved.model, session, staging.names) | findings
         summary["warnings"] += notes
@@ -93,21 +93,22 @@ def run_job(job: Job, overwrite: bool = False) -> dict[str, Any]:
     return summary
 
 
-def _require_room(job: Job, datasets: list[Dataset], session: Session) -> None:
-    rows, model = with_block_form(datasets[0].rows, job.model), job.model
-    by_covariance = can_use_covariance(rows, model, session)
-    count = model.first_count(rows.n_features if by_covariance else len(rows))
-    exact = choose_method(rows, model, session).method == "exact" and not by_covariance
-    model_bytes = rows.nbytes * (model.kernel_name != "precomputed") + 8 * count * len(rows)
-    names = score_names(count) + ["t2", "spe", "alarm"] * bool(job.monitor)
-    names += ["cluster"] * bool(job.clustering) + ["predicted", "probability"] * bool(job.fisher)
-    names += ["far"] * rows.n_features * bool(job.denoise)
+def _require_room(job: Job, datasets: list[Dataset], training: Training) -> None:
+    route = choose_route(training.rows, job.model, training.session)
+    names = score_names(route.n_components)
+    inputs = datasets[0].layout.columns or default_names(training.rows.n_features)
+    for kind, options in job.analyses.items():
+        names += [column.name for column in kind.planned_columns(options, training, inputs)]
     form = job.output.format or "zarr"
-    require_room(as_path(job.output.dir), datasets, names, form, model_bytes * exact)
+    require_room(as_path(job.output.dir), datasets, names, form, route.model_bytes)
 
 
 def plan_job(job: Job) -> list[str]:
     with opened(job) as (job, dataset, session):
+        # The training rows stand in for calibration rows, which a plan does not read.
+        training_of(
+            job, dataset, dataset if job.monitor and job.monitor.calibration else None, session
+        )
         return describe(job, dataset, session)
 
 
@@ -124,7 +125,6 @@ def opened(job: Job) -> Iterator[tuple[Job, Dataset, Session]]:
 
 def describe(job: Job, dataset: Dataset, session: Session) -> list[str]:
     """What will be done, or a LimitError if it cannot be."""
-    require_possible(job, dataset, session)
     rows, model = dataset.rows, job.model
     lines = {"Input": f"{len(rows):,} rows x {rows.n_features:,} features"}
     if dataset.files:
@@ -146,7 +146,7 @@ def describe(job: Job, dataset: Dataset, session: Session) -> list[str]:
     lines["Model"] = f"{count} components, {model.kernel_name} kernel{gamma}, {scaling}"
     if job.tune:
         lines["Model"] += ", until tuning chooses the kernel and gamma"
-    lines |= explain(rows, model, session)
+    lines |= choose_route(rows, model, session).explain()
     if sections := [name for name in OPTIONAL if getattr(job, name)]:
         lines["Also"] = f"{', '.join(sections)}, whose time and memory are not counted above"
     return [f"{name + ':':<11}{text}" for name, text in lines.items()]

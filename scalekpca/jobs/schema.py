@@ -3,16 +3,14 @@
 import re
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import Field, create_model, field_validator
 
-from scalekpca.analyses.clustering import Clustering
-from scalekpca.analyses.fisher.settings import FisherSettings
-from scalekpca.analyses.monitoring.limits import Monitoring
+from scalekpca.analyses.base import Analysis
+from scalekpca.analyses.registry import ANALYSES
 from scalekpca.analyses.tuning import Tuning
 from scalekpca.errors import SettingError
 from scalekpca.io.dataset import Dataset, Input
 from scalekpca.io.writers import Format
-from scalekpca.kernels import Precomputed
 from scalekpca.kernels.specs import NAMED
 from scalekpca.options import Options
 from scalekpca.prepare.settings import Settings
@@ -21,7 +19,7 @@ from scalekpca.runtime.compute import Compute
 _USUAL_RECIPE: dict[str, Any] = {"n_components": 10, "kernel": "rbf", "gamma": "median"}
 
 # Sections that switch something on, even when empty.
-OPTIONAL = ("tune", "monitor", "denoise", "fisher", "clustering")
+OPTIONAL = ("tune", *(kind.name for kind in ANALYSES))
 
 
 def _with_median(spec: Any) -> Any:
@@ -32,7 +30,7 @@ def _with_median(spec: Any) -> Any:
     if not isinstance(spec, dict):
         return spec
     parts = {key: _with_median(spec[key]) for key in spec.keys() & {"sum", "product", "similarity"}}
-    takes_gamma = hasattr(NAMED.get(str(spec.get("name"))), "gamma")
+    takes_gamma = getattr(NAMED.get(str(spec.get("name"))), "takes_gamma", False)
     return ({"gamma": "median"} if takes_gamma else {}) | spec | parts
 
 
@@ -41,25 +39,19 @@ class Output(Options):
     format: Format | None = Field(default=None, description="'zarr', 'parquet', 'csv' or 'npy'")
 
 
-class Monitor(Monitoring):
-    calibration: str | None = Field(default=None, description="the path of more normal rows")
-    contributions: bool = Field(default=False, description="true or false")
+_SECTIONS: dict[str, Any] = {
+    kind.name: (kind.options | None, Field(default=None, description="a section of settings"))
+    for kind in ANALYSES
+}
+_WithAnalyses: Any = create_model("_WithAnalyses", __base__=Options, **_SECTIONS)
 
 
-class Denoise(Options):
-    """It has no settings."""
-
-
-class Job(Options):
+class Job(_WithAnalyses):
     input: Input = Field(description="a section with `path:` or `example:` under it")
     model: Settings = Field(default=Settings(**_USUAL_RECIPE), description="a section of settings")
     compute: Compute = Field(default=Compute(), description="a section of settings")
     output: Output = Field(description="a section with `dir:` under it")
     tune: Tuning | None = Field(default=None, description="a section of settings")
-    monitor: Monitor | None = Field(default=None, description="a section of settings")
-    denoise: Denoise | None = Field(default=None, description="a section of settings")
-    fisher: FisherSettings | None = Field(default=None, description="a section of settings")
-    clustering: Clustering | None = Field(default=None, description="a section of settings")
     transform: dict[str, str] = Field(
         default={}, description="a section of names with paths, such as `test: test.csv`"
     )
@@ -88,14 +80,18 @@ class Job(Options):
             )
         return _USUAL_RECIPE | given
 
+    @property
+    def analyses(self) -> dict[type[Analysis], Options]:
+        """Those that are switched on, with their sections."""
+        return {kind: options for kind in ANALYSES if (options := getattr(self, kind.name))}
+
     def completed(self, dataset: Dataset) -> "Job":
         """The job with the defaults that depend on its input filled in."""
         model = self.model
         if "standardize" not in model.model_fields_set:
             as_given = dataset.is_point_cloud or dataset.rows.is_sparse
-            as_given = as_given or model.formula == Precomputed()
+            as_given = as_given or model.formula.is_precomputed
             model = model.model_copy(update={"standardize": not as_given})
-        named_columns = self.monitor or self.denoise or self.fisher or self.clustering
-        form = self.output.format or ("parquet" if dataset.is_table or named_columns else "zarr")
+        form = self.output.format or ("parquet" if dataset.is_table or self.analyses else "zarr")
         output = self.output.model_copy(update={"format": form})
         return self.model_copy(update={"model": model, "output": output})

@@ -22,10 +22,10 @@ from scalekpca.storage.paths import zarr_store
 def write_training_scores(
     model: Model, dataset: Dataset, path: Path, form: Format, session: Session, watcher: Watcher
 ) -> None:
-    if model.eigenvectors is None or watcher.outputs.needs_mean_term:
+    if model.spectrum.eigenvectors is None or watcher.outputs.needs_mean_term:
         write_scores(dataset, path, form, session, watcher)
     elif not watcher.outputs.only_scores:
-        write_scores(dataset, path, form, session, watcher, model.scores())
+        write_scores(dataset, path, form, session, watcher, model.spectrum.scores())
     else:
         with embedding_writer(path, form, dataset, watcher.outputs.columns, watcher.add) as write:
             stream_scores(model, dataset.rows, lambda _, scores: write(scores), session)

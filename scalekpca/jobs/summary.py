@@ -8,8 +8,8 @@ import numpy as np
 
 from scalekpca import __version__
 from scalekpca.analyses.monitoring.contributions import contributions
-from scalekpca.analyses.monitoring.limits import Limits
-from scalekpca.analyses.preimage import denoiser
+from scalekpca.analyses.monitoring.monitor import Monitor
+from scalekpca.analyses.preimage import Denoising, denoiser
 from scalekpca.io.dataset import Dataset
 from scalekpca.jobs.outputs import input_names
 from scalekpca.jobs.schema import OPTIONAL, Job
@@ -29,8 +29,9 @@ _EXPLAINED_UP_TO = 200  # features. The cost of contributions grows with their s
 def summarize(
     job: Job, dataset: Dataset, model: Model, session: Session, files: list[str]
 ) -> dict[str, Any]:
-    ratio = model.explained_variance_ratio
+    ratio = model.spectrum.explained_variance_ratio
     resolved = job.model_dump(mode="json", exclude={n for n in OPTIONAL if not getattr(job, n)})
+    resolved = {name: resolved[name] for name in sorted(resolved, key=OPTIONAL.__contains__)}
     if job.fisher:  # what it leaves out follows the model
         resolved["fisher"] = job.fisher.model_dump(mode="json", exclude_unset=True)
     resolved["compute"] |= {
@@ -43,29 +44,31 @@ def summarize(
         "version": 1,
         "scalekpca_version": __version__,
         "source": {"files": list(dataset.files), "key": dataset.key, "shape": dataset.positions},
-        "n_samples": model.n_samples,
-        "n_dropped": dataset.n_input_rows - model.n_samples,
+        "n_samples": model.report.n_samples,
+        "n_dropped": dataset.n_input_rows - model.report.n_samples,
         "n_features": dataset.rows.n_features,
         "columns": dataset.layout.columns,
         "columns_left_out": dataset.left_out,
-        "method": model.method,
-        **model.details,
+        "method": model.report.method,
+        **model.report.details,
         "device": str(session.device or "cpu"),
         "kernel": to_spec(model.projection.kernel),
-        "gamma": model.gamma,
-        "n_components": len(model.eigenvalues),
-        "eigenvalues": model.eigenvalues.tolist(),
+        "gamma": model.report.gamma,
+        "n_components": len(model.spectrum.eigenvalues),
+        "eigenvalues": model.spectrum.eigenvalues.tolist(),
         "explained_variance_ratio": None if ratio is None else ratio.tolist(),
-        "eigenvalue_error": model.eigenvalue_error.tolist(),
-        "residuals": model.residuals.tolist(),
+        "eigenvalue_error": model.spectrum.eigenvalue_error.tolist(),
+        "residuals": model.spectrum.residuals.tolist(),
         "worst_rows": [
             {"row": row, "unexplained": distance}
             for row, distance in zip(
-                dataset.input_rows(list(model.worst_rows)), model.worst_rows.values(), strict=True
+                dataset.input_rows(list(model.report.worst_rows)),
+                model.report.worst_rows.values(),
+                strict=True,
             )
         ],
-        "n_passes": model.n_passes,
-        "warnings": [*dataset.notes, *model.notes],
+        "n_passes": model.report.n_passes,
+        "warnings": [*dataset.notes, *model.report.notes],
         "files": files,
         "job": resolved,
     }
@@ -88,16 +91,18 @@ def summarize_uses(
         names = input_names(saved)
         return {names[i]: float(sizes[i]) for i in np.argsort(-sizes)[:10] if sizes[i] > 0}
 
-    explainable = "monitor" in saved.uses and not model.projection.basis.is_sparse
+    monitor = None if model.projection.basis.is_sparse else Monitor.stored_in(saved)
     for name, watcher in watchers.items():
         input_rows, indices = watcher.strongest
-        if explainable and input_rows and model.projection.n_features <= _EXPLAINED_UP_TO:
-            explain = contributions(model, Limits(**saved.uses["monitor"]))
+        if monitor and input_rows and model.projection.n_features <= _EXPLAINED_UP_TO:
+            explain = contributions(model, monitor.limits)
             falls = explain.collect(Rows.of(sampled(name, indices)), session)
             shares = falls / np.maximum(falls.sum(axis=1, keepdims=True), 1e-300)
             found[name] |= {"strongest_alarms": input_rows, "drivers": largest(shares.mean(axis=0))}
-    if "denoise" in saved.uses:
-        rows = sampled("embedding", np.unique(np.linspace(0, model.n_samples - 1, 500).astype(int)))
+    if Denoising.stored_in(saved):
+        rows = sampled(
+            "embedding", np.unique(np.linspace(0, model.report.n_samples - 1, 500).astype(int))
+        )
         changes = denoiser(model).collect(Rows.of(rows), session)[:, :-1] - rows
         summary["denoise"] = {"largest_changes": largest(np.sqrt((changes**2).mean(axis=0)))}
     return summary

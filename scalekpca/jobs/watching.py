@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scalekpca.analyses.monitoring.monitor import Monitor
 from scalekpca.io.dataset import Dataset
 from scalekpca.io.labels import DOUBTFUL, class_names
 from scalekpca.jobs.outputs import Outputs
@@ -31,7 +32,7 @@ class Watcher:
         self._labels: list[pa.Array] = []
         self.counts: Counter[Any] = Counter()
 
-        self.limits = saved.uses.get("monitor")
+        self._monitor = Monitor.stored_in(saved)
         self.rows_per_point = -(-dataset.n_input_rows // _CHART_POINTS)
         self.chart = np.full((-(-dataset.n_input_rows // self.rows_per_point), 2), np.nan)
         self._strongest = np.empty((0, 3))  # strength, input row, and row among those kept
@@ -91,12 +92,11 @@ class Watcher:
             labelled = pc.or_(pc.is_in(labels, classes), pc.invert(pc.is_in(labels, blank)))
             self.counts["right"] += pc.sum(right).as_py() or 0
             self.counts["labelled"] += pc.sum(labelled).as_py() or 0
-        if self.limits:
+        if self._monitor:
+            limits = self._monitor.limits
             both = np.c_[column["t2"], column["spe"]]
             np.fmax.at(self.chart, input_rows // self.rows_per_point, both)
-            strength = (both / np.maximum([self.limits["t2"], self.limits["spe"]], 1e-150)).max(
-                axis=1
-            )
+            strength = (both / np.maximum([limits.t2, limits.spe], 1e-150)).max(axis=1)
             found = np.c_[strength, input_rows, self.counts["rows"] + np.arange(len(values))]
             found = np.vstack([self._strongest, found[column["alarm"] > 0]])
             self._strongest = found[np.argsort(-found[:, 0], kind="stable")[:_STRONGEST]]

@@ -1,7 +1,7 @@
 """Kernel formulas. Each turns two blocks of rows into one tile. See docs/kernels.md."""
 
-from scalekpca.kernels.base import Kernel
-from scalekpca.kernels.combined import Constructed, Product, Sum
+from scalekpca.kernels.base import Kernel, Product, Sum
+from scalekpca.kernels.constructed import Constructed
 from scalekpca.kernels.custom import BlockKernel, Pairwise, Precomputed
 from scalekpca.kernels.distance import RBF, Exponential, Laplacian
 from scalekpca.kernels.dot import Cosine, Linear, Logistic, Polynomial, Sigmoid

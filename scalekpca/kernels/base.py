@@ -1,10 +1,11 @@
-"""What the sweep needs from a kernel."""
+"""What every kernel declares and computes, and the sums and products of kernels."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from scalekpca.errors import SettingError
-from scalekpca.tensors import empty
+from scalekpca.tensors import empty, library
 
 
 class Data(NamedTuple):
@@ -33,6 +34,54 @@ class Kernel(ABC):
 
     __array_ufunc__ = None  # so that a NumPy number times a kernel comes to __rmul__
     takes_tensors: ClassVar[bool] = False  # whether `left`, `right` and `fill` run on a device
+    takes_gamma: ClassVar[bool] = False
+    of_distance: ClassVar[bool] = False  # it falls from 1 towards 0 as two rows move apart
+    is_precomputed: ClassVar[bool] = False  # the rows are kernel values already
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is x.y, so that components are directions among the inputs."""
+        return False
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether it is exp(-gamma |x - y|²), whose pre-images a fixed-point iteration finds."""
+        return False
+
+    @property
+    def has_features(self) -> bool:
+        """Whether it is the dot product of the rows as `left` gives them."""
+        return False
+
+    @property
+    def baseline(self) -> float:
+        """A constant that tiles leave out, since centring removes it and it would cost digits."""
+        return 0.0
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """Those that its values depend on, and that its repr does not show."""
+        return ()
+
+    def with_baseline(self, baseline: float) -> Self:
+        """With a `baseline` of 0 or 1, if it can have one."""
+        return self
+
+    def mean_similarity(self, data: Data) -> float:
+        """Its mean value for two rows that differ. NaN unless it is a kernel of the distance."""
+        return math.nan
+
+    def is_nearly_linear(self, data: Data, mean_similarity: float) -> bool:
+        """Whether gamma is so small that it acts as the linear kernel on these rows."""
+        return False
+
+    def can_fuse(self, n_features: int) -> bool:
+        """Whether a card may multiply by it with `fused_product`."""
+        return False
+
+    def terms(self) -> list["Kernel"]:
+        """What a sum or product is made of, or else the kernel itself."""
+        return [self]
 
     @property
     def stationary(self) -> bool:
@@ -100,13 +149,9 @@ class Kernel(ABC):
         return out
 
     def __add__(self, other: "Kernel") -> "Kernel":
-        from scalekpca.kernels.combined import Sum
-
         return Sum((self, other)) if isinstance(other, Kernel) else NotImplemented
 
     def __mul__(self, other: "Kernel | float") -> "Kernel":
-        from scalekpca.kernels.combined import Product, Sum
-
         return Product((self, other)) if isinstance(other, Kernel) else Sum((self,), (other,))
 
     __rmul__ = __mul__
@@ -119,27 +164,91 @@ class Kernel(ABC):
 
 
 @dataclass(frozen=True)
-class WithGamma(Kernel):
-    gamma: Any = None  # a number once resolved
+class _OfParts(Kernel):
+    parts: tuple[Kernel, ...]
     takes_tensors = True
 
     def __post_init__(self) -> None:
-        if self.gamma not in (None, "median", "scale"):
-            require_number(self, "gamma", least=0, also=", 'median' or 'scale'")
+        if not self.parts or not all(isinstance(part, Kernel) for part in self.parts):
+            raise SettingError(("parts",), "must be one or more kernels.")
+
+    @property
+    def stationary(self) -> bool:
+        return all(part.stationary for part in self.parts)
+
+    @property
+    def positive(self) -> bool:
+        return all(part.positive for part in self.parts)
 
     def resolved(self, data: Data) -> Self:
-        n_features = data.sample.shape[1]
-        if self.gamma is None:
-            return self.changed(gamma=1 / n_features)
-        if isinstance(self.gamma, str):
-            return self.changed(gamma=1 / (n_features * data.variance) if data.variance else 1.0)
-        return self
+        return replace(self, parts=tuple(part.resolved(data) for part in self.parts))
+
+    def terms(self) -> list[Kernel]:
+        return [term for part in self.parts for term in part.terms()]
+
+    def walk(self) -> Iterator[Kernel]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    def left(self, rows: np.ndarray, dtype: DTypeLike) -> list[Any]:
+        return [part.left(rows, dtype) for part in self.parts]
+
+    def right(self, rows: np.ndarray, dtype: DTypeLike) -> list[Any]:
+        return [part.right(rows, dtype) for part in self.parts]
+
+    def _tiles(self, left: list[Any], right: list[Any], out: np.ndarray) -> Iterator[np.ndarray]:
+        """Each part's tile: the first in `out`, and the others in turn in one spare array."""
+        tile = out
+        for index, part in enumerate(self.parts):
+            tile = library(out).empty_like(out) if index == 1 else tile
+            part.fill(left[index], right[index], tile)
+            yield tile
 
 
-def require_number(kernel: Kernel, name: str, least: float = -math.inf, also: str = "") -> None:
-    value = getattr(kernel, name)
-    if not isinstance(value, Real) or not math.isfinite(value) or float(value) < least:
-        kind = "a number" if least == -math.inf else f"a number, at least {least}"
-        raise SettingError((name,), f"must be {kind}{also}, not {value!r:.40}.")
-    if isinstance(value, np.generic):
-        object.__setattr__(kernel, name, value.item())
+@dataclass(frozen=True)
+class Sum(_OfParts):
+    """What `a + b` and `2 * a` give."""
+
+    weights: tuple[Any, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        weights = self.weights or (1,) * len(self.parts)
+        if not all(isinstance(w, Real) and 0 < float(w) < np.inf for w in weights):
+            raise SettingError(
+                ("weight",), "must be a positive number, or the result is no kernel."
+            )
+        object.__setattr__(self, "weights", tuple(map(float, weights)))
+
+    @property
+    def shift_invariant(self) -> bool:
+        return all(part.shift_invariant for part in self.parts)
+
+    def fill(self, left: list[Any], right: list[Any], out: np.ndarray) -> None:
+        for weight, tile in zip(self.weights, self._tiles(left, right, out), strict=True):
+            if weight != 1:
+                tile *= weight
+            if tile is not out:
+                out += tile
+
+    def diagonal(self, rows: np.ndarray) -> Any:
+        return sum(
+            w * part.diagonal(rows) for w, part in zip(self.weights, self.parts, strict=True)
+        )
+
+    def lift(self, rows: np.ndarray, shift: np.ndarray) -> Any:
+        return sum(w * p.lift(rows, shift) for w, p in zip(self.weights, self.parts, strict=True))
+
+
+@dataclass(frozen=True)
+class Product(_OfParts):
+    """What `a * b` gives."""
+
+    def fill(self, left: list[Any], right: list[Any], out: np.ndarray) -> None:
+        for tile in self._tiles(left, right, out):
+            if tile is not out:
+                out *= tile
+
+    def diagonal(self, rows: np.ndarray) -> Any:
+        return prod(part.diagonal(rows) for part in self.parts)

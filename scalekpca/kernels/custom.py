@@ -114,6 +114,7 @@ class Precomputed(Kernel):
     """Each row holds its kernel values with the training rows, so there is no tile to make."""
 
     positive: ClassVar[bool] = False
+    is_precomputed = True
 
     def left(self, rows: np.ndarray, dtype: DTypeLike) -> Any:
         raise self._refusal()

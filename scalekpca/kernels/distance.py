@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scalekpca.kernels.base import Data, WithGamma
+from scalekpca.kernels.base import Data
 from scalekpca.kernels.exp2 import exp2_minus
 from scalekpca.kernels.factors import SparseFactor, factor, product
-from scalekpca.kernels.fused import can_fuse_product, fused_exp2_product
+from scalekpca.kernels.fused import MOST_FEATURES, can_fuse_product, fused_exp2_product
+from scalekpca.kernels.gamma import SLIGHT_EXPONENT, WithGamma
 from scalekpca.kernels.loops import L1_STEP, l1_distances
 from scalekpca.points import (
     distinct_distances,
@@ -25,16 +26,26 @@ from scalekpca.tensors import cast, flatnonzero, library
 # |x|^2 + |y|^2 - 2 x.y cancels, so some distances are taken from differences: for the RBF kernel
 # between rows beyond this exponent, and under a root wherever less than this share is left.
 _FAR, _NEAR = 1024.0, 2e-3
+_COMPARED_ROWS = 128  # whose 8,000 pairs give a mean similarity
 
 
 @dataclass(frozen=True)
 class OfDistance(WithGamma):
-    """exp(-gamma distance) - offset.
+    """exp(-gamma distance) - baseline.
 
-    An offset of 1 keeps the digits of a nearly constant kernel, which centring would cancel.
+    A baseline of 1 keeps the digits of a nearly constant kernel, which centring would cancel.
     """
 
-    offset: float = field(default=0.0, kw_only=True)
+    baseline: float = field(default=0.0, kw_only=True)
+
+    of_distance = True
+
+    def with_baseline(self, baseline: float) -> Self:
+        return self if self.own_name else self.changed(baseline=baseline)
+
+    def mean_similarity(self, data: Data) -> float:
+        distances = self.distances(data.sample[:_COMPARED_ROWS])
+        return float(np.exp(-self.gamma * distances).mean()) if distances.size else math.nan
 
     @property
     def stationary(self) -> bool:
@@ -66,10 +77,10 @@ class OfDistance(WithGamma):
         """The left operand for an `order` of 1, and the right one for -1."""
 
     def diagonal(self, rows: np.ndarray) -> np.ndarray:
-        return np.full(len(rows), 1 - self.offset)
+        return np.full(len(rows), 1 - self.baseline)
 
     def lift(self, rows: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        return np.full(len(rows), self.offset / 2)
+        return np.full(len(rows), self.baseline / 2)
 
 
 def _less_squared_distance(
@@ -92,6 +103,16 @@ class _WithFarRows(NamedTuple):
 class RBF(OfDistance):
     """exp(-gamma |x - y|^2)"""
 
+    @property
+    def is_gaussian(self) -> bool:
+        return not self.own_name
+
+    def is_nearly_linear(self, data: Data, mean_similarity: float) -> bool:
+        return mean_similarity > 1 - SLIGHT_EXPONENT
+
+    def can_fuse(self, n_features: int) -> bool:
+        return self.is_gaussian and n_features <= MOST_FEATURES
+
     def distances(self, sample: np.ndarray) -> np.ndarray:
         return distinct_distances(sample)
 
@@ -107,7 +128,7 @@ class RBF(OfDistance):
         product(left.matrix, right.matrix, out)
         if len(left.far) and len(right.far):
             self._mend_far_pairs(left, right, out)
-        exp2_minus(out, self.offset)
+        exp2_minus(out, self.baseline)
 
     def fused_product(self, rows: Any, columns: Any, vectors: Any) -> Any:
         if self.own_name or not can_fuse_product(rows.shape[1], vectors):
@@ -115,7 +136,7 @@ class RBF(OfDistance):
         left, right = self.left(rows, np.float32), self.right(columns, np.float32)
         if len(left.far) and len(right.far):
             return None
-        return fused_exp2_product(left.matrix, right.matrix, vectors, self.offset)
+        return fused_exp2_product(left.matrix, right.matrix, vectors, self.baseline)
 
     def _mend_far_pairs(self, left: _WithFarRows, right: _WithFarRows, out: np.ndarray) -> None:
         xp, terms = library(out), left.far_rows.shape[1] + 2
@@ -146,7 +167,7 @@ class Exponential(OfDistance):
             distances = paired_distances(rows, other_rows, near // width, near % width)
             out.reshape(-1)[near] = xp.asarray(-(self._rate**2) * distances, dtype=out.dtype)
         xp.sqrt(xp.abs(out, out=out), out=out)
-        exp2_minus(out, self.offset, sign=-1)
+        exp2_minus(out, self.baseline, sign=-1)
 
 
 @dataclass(frozen=True)
@@ -175,4 +196,4 @@ class Laplacian(OfDistance):
 
     def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
         self._exponents(left, right, out)
-        exp2_minus(out, self.offset, sign=-1)
+        exp2_minus(out, self.baseline, sign=-1)

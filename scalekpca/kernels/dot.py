@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scalekpca.kernels.base import Kernel, WithGamma, require_number
+from scalekpca.kernels.base import Data, Kernel
 from scalekpca.kernels.exp2 import tanh
 from scalekpca.kernels.factors import factor, product
+from scalekpca.kernels.gamma import SLIGHT_EXPONENT, WithGamma, require_number
 from scalekpca.points import squared_norms
 from scalekpca.tensors import library
 
@@ -18,6 +19,14 @@ class Linear(Kernel):
     """x.y"""
 
     takes_tensors = True
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.own_name
+
+    @property
+    def has_features(self) -> bool:
+        return not self.own_name
 
     @property
     def shift_invariant(self) -> bool:
@@ -42,6 +51,10 @@ class Cosine(Kernel):
 
     takes_tensors = True
 
+    @property
+    def has_features(self) -> bool:
+        return not self.own_name
+
     def left(self, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
         norms = squared_norms(rows) ** 0.5
         return factor(rows, 1 / library(rows).where(norms > 0, norms, 1)[:, None], [], dtype)
@@ -62,6 +75,13 @@ class OfAffineDot(WithGamma):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_number(self, "coef0")
+
+    def is_nearly_linear(self, data: Data, mean_similarity: float) -> bool:
+        return 0 < self._large_argument(data) < SLIGHT_EXPONENT
+
+    def _large_argument(self, data: Data) -> float:
+        """gamma x.x for a long row, though not for an outlier."""
+        return self.gamma * np.quantile(squared_norms(data.sample), 0.9)
 
     @abstractmethod
     def _apply(self, values: np.ndarray) -> None:
@@ -96,6 +116,10 @@ class Polynomial(OfAffineDot):
     @property
     def positive(self) -> bool:
         return self.coef0 >= 0 and self.degree % 1 == 0
+
+    def is_nearly_linear(self, data: Data, mean_similarity: float) -> bool:
+        bend = self._large_argument(data) * self.degree
+        return self.degree > 1 and 0 < bend < SLIGHT_EXPONENT * abs(self.coef0)
 
     def _apply(self, values: np.ndarray) -> None:
         xp = library(values)

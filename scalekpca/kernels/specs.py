@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from scalekpca.errors import SettingError, suggestion
-from scalekpca.kernels.base import Kernel, WithGamma
-from scalekpca.kernels.combined import Constructed, Product, Sum
+from scalekpca.kernels.base import Kernel, Product, Sum
+from scalekpca.kernels.constructed import Constructed
 from scalekpca.kernels.custom import Precomputed
 from scalekpca.kernels.distance import RBF, Exponential, Laplacian
 from scalekpca.kernels.dot import Cosine, Linear, Logistic, Polynomial, Sigmoid
+from scalekpca.kernels.gamma import WithGamma
 
 NAMED: dict[str, Any] = {
     "linear": Linear,

@@ -1,16 +1,53 @@
 """Choosing landmarks from a weighted sample."""
 
+from typing import Any, Protocol
+
 import numpy as np
 import scipy.sparse
 
+from scalekpca.errors import InputError
 from scalekpca.kernels.factors import factor
 from scalekpca.lowrank.feature_map import FeatureMap, remainder
-from scalekpca.points import squared_norms
+from scalekpca.points import SparseRows, squared_norms
 from scalekpca.prepare.sampling import Sample
+from scalekpca.rows.source import Rows
 from scalekpca.tiling import spans
 
 _LLOYD_STEPS = 3
 _PIVOT_ROUNDS = 3
+_CENTERS_FRACTION = 0.75  # of the landmarks, under the usual rule
+
+
+class LandmarkChooser(Protocol):
+    """Each way of choosing landmarks, for one sample of rows."""
+
+    def add(self, candidates: np.ndarray) -> None: ...
+    def add_uniform(self, count: int) -> None: ...
+    def add_kmeans(self, count: int) -> None: ...
+    def add_pivots(self, rank: int) -> None: ...
+    def add_usual(self, count: int, is_sparse: bool) -> None: ...
+
+
+def choose_landmarks(chooser: LandmarkChooser, rule: Any, count: int, rows: Rows) -> None:
+    """Follow the `landmarks` setting: a rule's name, or points in the input's units."""
+    require_usable(rule, rows)
+    if not isinstance(rule, str):
+        chooser.add(SparseRows(rule) if rows.is_sparse else rows.scaling(rule))
+    elif rule == "uniform" or count >= len(rows):
+        chooser.add_uniform(count)
+    elif rule == "rpcholesky":
+        chooser.add_pivots(count)
+    elif rule == "kmeans" and not rows.is_sparse:  # centres of sparse rows would be dense
+        chooser.add_kmeans(count)
+    else:
+        chooser.add_usual(count, rows.is_sparse)
+
+
+def require_usable(rule: Any, rows: Rows) -> None:
+    if not isinstance(rule, str) and rule.shape[1] != rows.n_features:
+        raise InputError(
+            f"The landmarks have {rule.shape[1]} features, but the rows have {rows.n_features}."
+        )
 
 
 class LandmarkFit:
@@ -45,6 +82,12 @@ class LandmarkFit:
 
     def add_kmeans(self, count: int) -> None:
         self.add(lloyd(self.sample, self._draw(self.sample.weights, count)))
+
+    def add_usual(self, count: int, is_sparse: bool) -> None:
+        """Centres serve the bulk of the rows best, and pivots find what they miss."""
+        if not is_sparse:
+            self.add_kmeans(max(1, int(_CENTERS_FRACTION * count)))
+        self.add_pivots(count)
 
     def add_pivots(self, rank: int) -> None:
         """Grow to `rank` by randomly pivoted Cholesky: draw rows by what is left unexplained."""

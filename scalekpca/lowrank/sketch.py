@@ -6,7 +6,7 @@ import numpy as np
 
 from scalekpca.centering import center_sample
 from scalekpca.lowrank.feature_map import FeatureMap
-from scalekpca.lowrank.landmarks import LandmarkFit
+from scalekpca.lowrank.landmarks import LandmarkFit, choose_landmarks
 from scalekpca.operators.projection import Projection
 from scalekpca.points import typical_row
 from scalekpca.prepare.problem import Problem
@@ -106,19 +106,9 @@ def make_sketch(
     rng: np.random.Generator,
     rule: str | np.ndarray = "auto",
 ) -> Sketch:
-    """Choose `count` landmarks by a named rule, or take the scaled points given."""
+    """Choose `count` landmarks by a named rule, or take the points given."""
     fit = LandmarkFit(_origin(problem), pool.first(1 - _HELD_OUT), count, rng)
-    if not isinstance(rule, str):
-        fit.add(rule)
-    elif rule == "uniform" or count >= len(problem.rows):
-        fit.add_uniform(count)
-    elif rule == "kmeans":
-        fit.add_kmeans(count)
-    else:
-        # Centres serve the bulk of the rows best, and pivots find what they miss.
-        if rule == "auto" and not problem.rows.is_sparse:  # centres of sparse rows are dense
-            fit.add_kmeans(max(1, 3 * count // 4))
-        fit.add_pivots(count)
+    choose_landmarks(fit, rule, count, problem.rows)
 
     features, weights = fit.features, fit.sample.weights
     mean = weights @ features / weights.sum()

@@ -16,8 +16,8 @@ def sampled_scores(
     model: Model, rows: Rows, indices: np.ndarray, session: Session, raw: np.ndarray | None = None
 ) -> np.ndarray:
     """`raw` are the rows at these indices, if they were read already."""
-    if model.eigenvectors is not None:
-        return model.scores(indices)
+    if model.spectrum.eigenvectors is not None:
+        return model.spectrum.scores(indices)
     raw = take(rows.scaled(Scaling()), indices, session) if raw is None else raw
     return model.projection.collect(Rows.of(raw), session)
 
@@ -25,8 +25,8 @@ def sampled_scores(
 def stream_scores(
     model: Model, rows: Rows, consume: Callable[[slice, np.ndarray], object], session: Session
 ) -> None:
-    if model.eigenvectors is None:
+    if model.spectrum.eigenvectors is None:
         model.projection.stream(rows, consume, session)
         return
-    for span in spans(model.n_samples, chunk_shape(model.eigenvectors.shape)[0]):
-        consume(span, model.scores(span))
+    for span in spans(model.report.n_samples, chunk_shape(model.spectrum.eigenvectors.shape)[0]):
+        consume(span, model.spectrum.scores(span))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from scalekpca.errors import DeviceError, InputError
-from scalekpca.kernels import Kernel, Precomputed
+from scalekpca.kernels import Kernel
 from scalekpca.kernels.custom import own_names
 from scalekpca.operators.tiles import Tile, TileSource, multiply
 from scalekpca.rows.source import Rows
@@ -27,7 +27,7 @@ _FLOAT32_EPS = float(np.finfo(np.float32).eps)
 
 
 def require_device_form(kernel: Kernel, sparse: bool, device: Device) -> None:
-    if kernel == Precomputed():
+    if kernel.is_precomputed:
         what, remedy = "a precomputed kernel, which has no tiles to compute", "Give the rows"
     elif lacking := [part for part in kernel.walk() if part.own_name or not part.takes_tensors]:
         names = " and ".join(own_names(kernel)) or type(lacking[0]).__name__

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from scalekpca.centering import column_sums, remove_means
+from scalekpca.centering import column_sums
+from scalekpca.operators.base import require_finite_kernel
 from scalekpca.operators.device import Panel, Rectangle
-from scalekpca.operators.sweep import CenteredKernel, require_finite_kernel
+from scalekpca.operators.sweep import TiledKernel
 from scalekpca.operators.tiles import TileSource
 from scalekpca.rows.source import Rows
 from scalekpca.runtime.device import Device
@@ -15,7 +16,7 @@ from scalekpca.runtime.executor import Executor
 from scalekpca.tensors import fetched, library
 
 
-class CenteredKernelOnDevice(CenteredKernel):
+class DeviceKernel(TiledKernel):
     """On threads, rows that fit stay on the card, and with `hold` their tiles too.
 
     Otherwise each task sends its own two panels, so the card's memory sets no limit on the rows.
@@ -44,7 +45,7 @@ class CenteredKernelOnDevice(CenteredKernel):
         ]
 
     def times_tensor(self, vectors: Any) -> Any:
-        """Kc @ vectors, for rows that stay on the card, and centred vectors that are there too.
+        """K @ vectors, for rows that stay on the card, and vectors that are there too.
 
         It is not checked, so it may only lead to a start.
         """
@@ -62,11 +63,11 @@ class CenteredKernelOnDevice(CenteredKernel):
 
         product = self.device.run(work)
         require_finite_kernel(fetched(column_sums(product)))
-        return remove_means(product)
+        return product
 
     def to_dense(self) -> np.ndarray:
         """As a product, so that it is checked as any other."""
-        return self(np.eye(self._size, dtype=self._dtype))
+        return self.times(np.eye(self.size, dtype=self._dtype))
 
     @property
     def _task(self) -> Callable[..., list[np.ndarray]]:

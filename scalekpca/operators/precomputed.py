@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from scalekpca.centering import center_block, center_product
+from scalekpca.operators.base import Operator, blas_width, side_by_side
 from scalekpca.rows.source import Rows, is_dask
 from scalekpca.runtime.session import Session
-from scalekpca.tiling import round_up
+
+_UNCOPIED_ROWS = 512  # in a task that reads them in place: enough for BLAS's full speed
 
 
 def bands(rows: Rows) -> list[tuple[slice, Rows]]:
@@ -53,39 +54,31 @@ class _Band:
         return self.whole[rows, self.columns]
 
 
-class PrecomputedKernel:
-    """As CenteredKernel, for a matrix whose row means are known."""
+class PrecomputedKernel(Operator):
+    def __init__(self, rows: Rows, dtype: str, session: Session) -> None:
+        self.size, self._bands, self._dtype, self._session = len(rows), bands(rows), dtype, session
 
-    def __init__(self, rows: Rows, row_means: np.ndarray, dtype: str, session: Session) -> None:
-        self.n_sweeps, self.row_means = 0, row_means
-        self._bands, self._dtype, self._session = bands(rows), dtype, session
-
-    def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        self.n_sweeps += 1
-        label, width, session = f"Sweep {self.n_sweeps}", vectors.shape[1], self._session
-        given = np.zeros((len(vectors), round_up(width, 8) if width > 1 else 1), self._dtype)
-        given[:, :width], product = vectors, np.zeros(vectors.shape)
+    def times(self, *blocks: np.ndarray) -> np.ndarray:
+        label, session = self._next_sweep(), self._session
+        width = sum(block.shape[1] for block in blocks)
+        product = np.zeros((self.size, width))
 
         def add(span: slice, part: np.ndarray) -> None:
             product[span] += part[:, :width]
 
         for columns, band in self._bands:
-            least = 512 * (in_place(band, session) and band.array.dtype == self._dtype)
-            session.stream(label, _product, band, (given[columns],), add, width=width, least=least)
-        return center_product(product, vectors, self.row_means)
+            vectors = side_by_side(blocks, columns, blas_width(width), self._dtype)
+            uncopied = in_place(band, session) and band.array.dtype == self._dtype
+            least = _UNCOPIED_ROWS if uncopied else 0
+            session.stream(label, _product, band, (vectors,), add, width=width, least=least)
+        return product
 
     def to_dense(self) -> np.ndarray:
-        self.n_sweeps += 1
-        matrix = np.empty((len(self.row_means),) * 2)
+        label, matrix = self._next_sweep(), np.empty((self.size, self.size))
         for columns, band in self._bands:
-            dense = replace(band, as_dense=True)
             place = partial(np.ndarray.__setitem__, matrix[:, columns])
-            self._session.stream("Reading", Rows.read, dense, (), place)
-        means = self.row_means
-        return center_block(matrix, means, means, means.mean())
-
-    def finish(self, vectors: np.ndarray) -> None:
-        """Nothing is stored."""
+            self._session.stream(label, Rows.read, replace(band, as_dense=True), (), place)
+        return matrix
 
 
 def _product(rows: Rows, vectors: np.ndarray) -> np.ndarray:

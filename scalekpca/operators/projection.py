@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from scalekpca.kernels import Kernel, Precomputed
+from scalekpca.kernels import Kernel
+from scalekpca.operators.base import require_finite_kernel
 from scalekpca.operators.device import Panel, Rectangle, require_device_form
-from scalekpca.operators.sweep import require_finite_kernel
 from scalekpca.operators.tiles import Operands, TileSource, multiply
 from scalekpca.points import SparseRows, is_sparse, squared_norms
 from scalekpca.rows.source import Rows, Scaling, require_finite
@@ -73,7 +73,7 @@ class Projection:
 
     @property
     def n_features(self) -> int:
-        return len(self.basis) if isinstance(self.kernel, Precomputed) else self.basis.n_features
+        return len(self.basis) if self.kernel.is_precomputed else self.basis.n_features
 
     @property
     def n_outputs(self) -> int:
@@ -131,7 +131,7 @@ class Projection:
         raw = rows.read()
         raw, skipped = (raw, None) if is_sparse(raw) else self._without_gaps(raw)
         require_finite(raw, rows.start)
-        sparse = is_sparse(raw) if isinstance(self.kernel, Precomputed) else self.basis.is_sparse
+        sparse = is_sparse(raw) if self.kernel.is_precomputed else self.basis.is_sparse
         raw = SparseRows(raw) if sparse else raw
         alike = Rows(raw, 0, len(rows), as_dense=not sparse)
         for span in spans(len(rows), self.height):
@@ -164,7 +164,7 @@ class Projection:
 
     def values(self, points: np.ndarray, groups: list[Group] | None = None) -> np.ndarray:
         """The values for scaled rows, whose `groups` may be known."""
-        if isinstance(self.kernel, Precomputed):
+        if self.kernel.is_precomputed:
             return points @ self.weights - self.offset
         values = np.empty((len(points), self.width))
         for source, rows, chosen in groups or self.by_precision(points):

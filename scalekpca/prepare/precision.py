@@ -1,6 +1,6 @@
 """How far rounding moves a product with the kernel matrix, measured on sampled rows of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,8 +9,9 @@ from scalekpca.centering import center_sample
 from scalekpca.errors import InputError
 from scalekpca.kernels import Kernel
 from scalekpca.kernels.custom import own_names
+from scalekpca.operators.base import require_finite_kernel
 from scalekpca.operators.device import Rectangle
-from scalekpca.operators.sweep import require_finite_kernel
+from scalekpca.operators.projection import Projection
 from scalekpca.points import squared_norms
 from scalekpca.prepare.problem import Problem
 from scalekpca.prepare.sampling import Sample, draw_pool
@@ -41,18 +42,42 @@ class Rounding:
 
     def choose(self, asked: str, tol: float, eigenvalue: float) -> Precision:
         """The tile type that resolves this eigenvalue to `tol`."""
-        if asked != "float64" and self.float32_meets(tol, eigenvalue):
-            return "float32"
-        if asked == "float32":
-            raise float32_refusal(f"tol={tol:g}")
-        return "float64"
+        return choose_precision(asked, self.float32_meets(tol, eigenvalue), f"tol={tol:g}")
+
+    def float32_reach(self, precision: Precision) -> float:
+        return float32_reach(self.reach) if precision == "float32" else 0.0
 
 
-def float32_refusal(target: str) -> InputError:
-    return InputError(
-        f"float32 cannot meet {target} on these rows: its rounding is too large beside the "
-        "smallest wanted eigenvalue. Set precision to 'auto'."
-    )
+def choose_precision(asked: str, float32_meets: bool, target: str) -> Precision:
+    """The one rule: float32 only where it was measured to meet the target."""
+    if asked != "float64" and float32_meets:
+        return "float32"
+    if asked == "float32":
+        raise InputError(
+            f"float32 cannot meet {target} on these rows: its rounding is too large beside the "
+            "smallest wanted eigenvalue. Set precision to 'auto'."
+        )
+    return "float64"
+
+
+def float32_reach(largest_checked: float) -> float:
+    """The squared norm up to which new rows may use float32: twice as far out as any checked."""
+    return 4 * float(largest_checked)
+
+
+def float32_errors(projection: Projection, points: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """How far float32 moves the projection's values for these scaled rows."""
+    return replace(projection, float32_reach=np.inf).values(points) - true
+
+
+def in_float32_range(size: float) -> bool:
+    """Whether a matrix of this norm keeps its sums and its smallest terms within float32."""
+    return 1e-25 < size < 1e30
+
+
+def float64_noise(size: float) -> float:
+    """How far float64 may move a product of a unit vector with a matrix of this norm."""
+    return max(32 * float(np.finfo(float).eps) * size, 1e-290)
 
 
 def measure_rounding(
@@ -71,15 +96,15 @@ def measure_rounding(
             "The kernel is not symmetric: it gives other values when its two rows change places. "
             "Mend it, or make a kernel from it with kernels.Constructed."
         )
-    noise64 = 32 * np.finfo(np.float64).eps * size + 4 * skew
-    noise: dict[Precision, float] = {"float32": np.inf, "float64": max(float(noise64), 1e-290)}
+    noise64 = float64_noise(size) + 4 * skew
+    noise: dict[Precision, float] = {"float32": np.inf, "float64": noise64}
 
     spectrum = np.empty(0)
     if try_float32 or not problem.kernel.positive:
         spectrum, vectors = (
             part[..., ::-1] for part in np.linalg.eigh(center_sample(true, weights))
         )
-    if try_float32 and 1e-25 < size < 1e30:  # sums of values must stay in float32's range too
+    if try_float32 and in_float32_range(size):
         coefficients = np.sqrt(weights)[:, None] * vectors[:, :_TEST_VECTORS] / size
         offset = weights @ true @ coefficients / weights.sum()
         error = _float32_error(problem, sample, coefficients, offset, session)

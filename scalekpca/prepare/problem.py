@@ -4,21 +4,21 @@ import uuid
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
-from scalekpca.kernels import Constructed, Kernel, Polynomial
-from scalekpca.kernels.base import Data, WithGamma
+from scalekpca.kernels import Kernel, Polynomial
+from scalekpca.kernels.base import Data
 from scalekpca.kernels.custom import own_names
-from scalekpca.kernels.distance import OfDistance
 from scalekpca.points import typical_row
-from scalekpca.prepare.advice import advice, dominant_column, mean_similarity, plain_parts
+from scalekpca.prepare.advice import advice, dominant_column
 from scalekpca.prepare.fingerprint import fingerprint
 from scalekpca.prepare.sampling import stratified_by_norm
 from scalekpca.prepare.settings import Settings
 from scalekpca.prepare.statistics import column_statistics
 from scalekpca.prepare.training_range import TrainingRange
-from scalekpca.rows.source import Rows, Scaling
+from scalekpca.rows.source import SPARSE_WIDTH, Rows, Scaling
 from scalekpca.runtime.session import Session
 from scalekpca.storage.checkpoints import Checkpoints, digest
 
@@ -38,6 +38,11 @@ class Problem:
     constant: bool
     training_range: TrainingRange
     notes: tuple[str, ...]
+
+
+def with_block_form(rows: Rows, settings: Settings) -> Rows:
+    """Narrow sparse rows are faster as dense blocks, and standardized ones are dense."""
+    return replace(rows, as_dense=settings.standardize or rows.n_features <= SPARSE_WIDTH)
 
 
 def prepare_problem(
@@ -65,10 +70,9 @@ def prepare_problem(
         ranked = partial(stratified_by_norm, rows.scaled(centering), seed, session)
         data = data._replace(stratified=cache(ranked))
     kernel = deepcopy(settings.formula).resolved(data)  # the user may change their own later
-    parts = plain_parts(kernel)
-    similarities = [mean_similarity(part, data) for part in parts]
-    if isinstance(kernel, OfDistance) and not kernel.own_name:
-        kernel = kernel.changed(offset=float(not similarities[0] <= 0.5))
+    parts = kernel.terms()
+    similarities = [part.mean_similarity(data) for part in parts]
+    kernel = kernel.with_baseline(float(not similarities[0] <= 0.5))  # whichever is nearer
 
     constant = not statistics.variance.any()
     notes = [
@@ -76,7 +80,7 @@ def prepare_problem(
         for pair in zip(parts, similarities, strict=True)
         for note in advice(*pair, data, len(rows))
     ]
-    if not settings.standardize and any(isinstance(part, OfDistance) for part in parts):
+    if not settings.standardize and any(part.of_distance for part in parts):
         notes += dominant_column(statistics.sample)
     notes = [CONSTANT] if constant else notes
 
@@ -84,7 +88,7 @@ def prepare_problem(
     if kernel.shift_invariant and not rows.is_sparse:
         center = typical_row(statistics.sample)[0]  # the median, since one outlier ruins a mean
         shift, scaling = scaling(center), replace(scaling, center=center)
-    anchors = [part.anchors for part in kernel.walk() if isinstance(part, Constructed)]
+    anchors = [array for part in kernel.walk() for array in part.arrays]
     return Problem(
         rows.scaled(scaling),
         kernel,
@@ -110,8 +114,8 @@ def deviations(mean: np.ndarray, variance: np.ndarray, indicators: tuple[int, ..
     return np.where(varies, deviation, np.inf)
 
 
-def _gamma(kernel: Kernel, settings: Settings, data: Data) -> float | None:
-    if isinstance(kernel, WithGamma):
+def _gamma(kernel: Any, settings: Settings, data: Data) -> float | None:
+    if kernel.takes_gamma:
         return kernel.gamma
     if isinstance(settings.kernel, Kernel):
         return None

@@ -17,6 +17,7 @@ from scalekpca.tensors import cast, is_tensor, moved
 from scalekpca.tiling import spans
 
 BLOCK_ROWS = 2048  # scaled and worked on at once, however long a task's span
+SPARSE_WIDTH = 400  # dense features that cost as much as the sparsest rows do
 SAMPLE_ROWS = 1000  # of a first sample, unless they are very wide
 _BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**21, 64  # wide rows go in blocks of 17 MB, or enough for BLAS
 _LARGEST = 1e140  # sums of squares must stay finite
@@ -145,7 +146,9 @@ class Rows:
     @property
     def width(self) -> int:
         """The number of dense features that would cost as much memory and time as these do."""
-        return max(400, self.nbytes // (6 * len(self))) if self.is_sparse else self.n_features
+        return (
+            max(SPARSE_WIDTH, self.nbytes // (6 * len(self))) if self.is_sparse else self.n_features
+        )
 
     @property
     def in_memory(self) -> bool:

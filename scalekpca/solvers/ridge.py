@@ -1,4 +1,4 @@
-"""(A + ridge I) X = B for a few columns, in few products with the symmetric A."""
+"""(A + ridge I) X = B for a symmetric A: in memory, or by few products with it."""
 
 from collections.abc import Callable
 
@@ -9,6 +9,13 @@ from scalekpca.solvers.base import Product
 from scalekpca.solvers.block import Basis
 
 _MAX_SWEEPS = 300
+_ROUNDING = 1e-12  # of a matrix's trace, below which its eigenvalues mean nothing
+
+
+def solve_dense_ridge(matrix: np.ndarray, targets: np.ndarray, ridge: float) -> np.ndarray:
+    """For a matrix in memory, which is overwritten. The ridge is at least its rounding."""
+    matrix.flat[:: len(matrix) + 1] += max(ridge, _ROUNDING * abs(matrix.trace()), 1e-300)
+    return np.linalg.solve(matrix, targets)
 
 
 def solve_ridge(

@@ -11,6 +11,7 @@ from sklearn.metrics import log_loss
 from scalekpca import Compute, KernelFisher, load
 from scalekpca.decomposition.exact.planner import Planner
 from scalekpca.errors import InputError
+from scalekpca.operators.coordinates import Coordinates
 from tests.reference import Reference, blobs
 
 
@@ -54,10 +55,16 @@ def test_coordinates_match_the_dense_reference(n, settings, tol, tmp_path):
 def test_an_exact_fit_needs_no_room_for_every_rows_features(monkeypatch):
     X, y = rings(2100, 0)
     model = KernelFisher(gamma=1.0, alpha=0.5, method="exact", n_landmarks=100)
+    holding, times, holds = Planner.holding, Coordinates.times, []
+    monkeypatch.setattr(
+        Coordinates, "times", lambda axes, x: holds.append(axes.held is not None) or times(axes, x)
+    )
     held = model.fit(X, y).transform(X[:50])
-    holding = Planner.holding
+    assert set(holds) == {True}
+    holds.clear()
     monkeypatch.setattr(Planner, "holding", lambda planner, _: holding(planner, 10**15))
     assert_allclose(model.fit(X, y).transform(X[:50]), held, atol=0.01)
+    assert set(holds) == {False}
 
 
 @pytest.mark.parametrize("asked", [{"method": "nystrom"}, {"landmarks": "uniform"}])

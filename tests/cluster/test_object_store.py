@@ -13,7 +13,7 @@ from upath import UPath
 
 from scalekpca import Compute, KernelPCA, load, open_kernel
 from scalekpca.errors import InputError
-from scalekpca.operators.sweep import CenteredKernel
+from scalekpca.operators.sweep import TiledKernel
 from tests.cluster.conftest import Processes
 from tests.reference import Reference, blobs
 
@@ -148,16 +148,16 @@ def test_files_at_urls_are_read_and_written(bucket, cli, name):
 def test_without_locks_a_run_that_loses_its_store_to_another_is_still_right(bucket, monkeypatch):
     compute, sweep = (
         Compute(kernel_storage="zarr", work_dir=f"{bucket}/work"),
-        CenteredKernel.__call__,
+        TiledKernel.times,
     )
     other = KernelPCA(2, kernel="rbf", gamma=0.5, eigen_solver="dense", compute=compute)
 
-    def meddled(self, vectors):
+    def meddled(self, *blocks):
         if self.n_sweeps == 1:
             other.fit(X)
-        return sweep(self, vectors)
+        return sweep(self, *blocks)
 
-    monkeypatch.setattr(CenteredKernel, "__call__", meddled)
+    monkeypatch.setattr(TiledKernel, "times", meddled)
     model = KernelPCA(3, kernel="rbf", gamma=0.2, tol=1e-8, compute=compute).fit(X)
     Reference(X, gamma=0.2).assert_solved_by(model, 1e-8)
     Reference(X, gamma=0.5).assert_solved_by(other, 1e-8)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scalekpca import Compute, KernelPCA
 from scalekpca.jobs import running
 from scalekpca.operators.projection import Projection
-from scalekpca.operators.sweep import CenteredKernel
+from scalekpca.operators.sweep import TiledKernel
 from tests.reference import Reference, blobs
 
 X = blobs(2200, 5)
@@ -31,7 +31,7 @@ def test_finished_sweeps_are_kept(tmp_path, monkeypatch, solver, stop_at):
     whole = KernelPCA(4, eigen_solver=solver, **RBF).fit(X).n_passes_
     model, sweep = (
         KernelPCA(4, eigen_solver=solver, compute=Compute(work_dir=tmp_path), **RBF),
-        CenteredKernel.__call__,
+        TiledKernel.__call__,
     )
 
     def interrupted(self, vectors):
@@ -40,7 +40,7 @@ def test_finished_sweeps_are_kept(tmp_path, monkeypatch, solver, stop_at):
         return sweep(self, vectors)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(CenteredKernel, "__call__", interrupted)
+        patch.setattr(TiledKernel, "__call__", interrupted)
         model.fit(X)
     reference = Reference(X, **RBF)
     reference.assert_solved_by(model.fit(X), 1e-4)

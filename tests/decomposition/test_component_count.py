@@ -29,8 +29,8 @@ def test_exact_keeps_the_fewest(share, solver, reference):
 
 @pytest.mark.parametrize("method", ["exact", "nystrom"])
 def test_a_first_guess_that_is_too_low_is_grown(method, reference, monkeypatch):
-    for module in ("exact", "nystrom.growth"):
-        monkeypatch.setattr(f"scalekpca.methods.{module}.likely_count", lambda *_: 3)
+    for module in ("exact.fit", "nystrom.growth"):
+        monkeypatch.setattr(f"scalekpca.decomposition.{module}.likely_count", lambda *_: 3)
     model = KernelPCA(0.8, method=method, **RBF).fit(X)
     assert model.n_components_ == needed(reference, 0.8)
     assert_allclose(model.eigenvalues_, reference.values[: model.n_components_], rtol=0.02)

@@ -131,6 +131,6 @@ def test_wide_sparse_rows_form_neither_matrix(kernel, client):
     compute = Compute(scheduler=client if kernel == "cosine" else None)
     model = KernelPCA(4, kernel=kernel, compute=compute).fit(scipy.sparse.csr_array(X))
     reference = Reference(X, kernel=kernel)
-    assert model._model.details["kernel_storage"] == "none"
+    assert model._model.report.details["kernel_storage"] == "none"
     reference.assert_solved_by(model, 1e-4)
     assert_allclose(model.reconstruction_error(X[:9]), reference.spe(X[:9], 4), rtol=1e-3)

@@ -10,9 +10,9 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scalekpca.methods import choice
 
 from scalekpca import Compute, KernelPCA
+from scalekpca.decomposition import route
 from scalekpca.decomposition.nystrom import growth
 from scalekpca.decomposition.nystrom.plan import NystromPlan
 from scalekpca.errors import ConvergenceError, InputError, LimitError, ScaleKPCAWarning
@@ -160,12 +160,12 @@ def test_out_of_reach_names_the_accuracy_and_the_settings(monkeypatch):
 
 
 def test_auto_goes_on_to_exact_only_up_to_its_size(monkeypatch):
-    monkeypatch.setattr(choice, "_EXACT_UP_TO", 1000)
+    monkeypatch.setattr(route, "_EXACT_UP_TO", 1000)
     with pytest.warns(ScaleKPCAWarning, match="exact method was used instead"):
         model = KernelPCA(3, **RBF).fit(FLAT)
     assert model.method_ == "exact"
     Reference(FLAT, **RBF).assert_solved_by(model, 1e-4)
-    monkeypatch.setattr(choice, "_FALLBACK_UP_TO", 2000)
+    monkeypatch.setattr(route, "_FALLBACK_UP_TO", 2000)
     monkeypatch.setattr(growth, "_MOST_LANDMARKS", 600)
     with pytest.raises(ConvergenceError, match="cannot reach"):
         KernelPCA(3, **RBF).fit(FLAT)
@@ -191,9 +191,9 @@ def test_auto_goes_on_to_exact_only_up_to_its_size(monkeypatch):
 def test_the_choice_of_method(n, settings, method, unused):
     settings = Settings(**{"n_components": 2, "kernel": "rbf"} | settings)
     with open_session(Compute()) as session:
-        chosen = choice.choose_method(Rows.of(np.empty((n, 3))), settings, session)
+        chosen = route.choose_route(Rows.of(np.empty((n, 3))), settings, session)
     assert chosen.method == method
-    assert [note.split()[0] for note in chosen.notes] == [unused] * bool(unused)
+    assert [note.split()[0] for note in route.unused_settings(chosen)] == [unused] * bool(unused)
 
 
 @pytest.mark.parametrize(

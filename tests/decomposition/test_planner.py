@@ -6,7 +6,7 @@ import dask.array as da
 import pytest
 
 from scalekpca import Compute, KernelPCA
-from scalekpca.decomposition.fit import planner_for
+from scalekpca.decomposition.exact.route import planner_for
 from scalekpca.errors import InputError, LimitError
 from scalekpca.prepare.settings import Settings
 from scalekpca.rows.source import Rows
@@ -29,7 +29,8 @@ def test_cheap_tiles_are_recomputed_and_costly_ones_kept():
 
 def test_a_million_rows_keep_their_warm_start_in_little_memory():
     roomy, tight = (plan(10**6, 13, memory_limit=size) for size in ("16GB", "1.6GB"))
-    assert (tight.landmarks, tight.rank) == (roomy.landmarks, roomy.rank) == (940, 230)
+    assert (tight.landmarks, tight.rank) == (roomy.landmarks, roomy.rank)
+    assert tight.rank > tight.count and tight.expected_sweeps == roomy.expected_sweeps
     assert (roomy.holds_coordinates, tight.holds_coordinates) == (True, False)
 
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scalekpca import Compute, KernelFisher, KernelKMeans, KernelMonitor, KernelPCA, load
 from scalekpca.errors import LimitError, ScaleKPCAWarning
 from scalekpca.kernels import RBF as Gaussian
-from scalekpca.operators.device_sweep import CenteredKernelOnDevice
+from scalekpca.operators.device_sweep import DeviceKernel
 from tests.hard_cases import CASES, TWO_CLUSTERS, check_exact, check_nystrom, two_small_clusters
 from tests.reference import Reference, blobs
 
@@ -128,12 +128,12 @@ def test_held_tiles_are_made_once_and_refused_if_too_many(device, card_memory, m
 
 
 def test_a_start_made_on_the_card_is_accepted_only_after_a_checked_sweep(device, monkeypatch):
-    times = CenteredKernelOnDevice.times_tensor
+    times = DeviceKernel.times_tensor
 
     def skewed(operator, vectors):
         return 1.01 * times(operator, vectors) + 0.01 * vectors
 
-    monkeypatch.setattr(CenteredKernelOnDevice, "times_tensor", skewed)
+    monkeypatch.setattr(DeviceKernel, "times_tensor", skewed)
     model = KernelPCA(6, compute=Compute(device=device), **RBF).fit(X)
     reference().assert_solved_by(model, 1e-4)
 

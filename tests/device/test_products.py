@@ -6,9 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from scalekpca import Compute
 from scalekpca.kernels import RBF, Constructed, Exponential, Laplacian, Linear, Polynomial
+from scalekpca.operators.base import Centered
 from scalekpca.operators.coordinates import Coordinates
 from scalekpca.operators.device import Rectangle
-from scalekpca.operators.device_sweep import CenteredKernelOnDevice
+from scalekpca.operators.device_sweep import DeviceKernel
 from scalekpca.operators.projection import Projection
 from scalekpca.operators.tiles import TileSource
 from scalekpca.points import squared_norms
@@ -27,8 +28,8 @@ def rbf(A, B):
 
 
 COMBINED = [
-    (RBF(0.3, offset=1.0), lambda A, B: rbf(A, B) - 1),
-    (Laplacian(0.3, offset=1.0), lambda A, B: kernel_matrix(A, B, "laplacian", 0.3) - 1),
+    (RBF(0.3, baseline=1.0), lambda A, B: rbf(A, B) - 1),
+    (Laplacian(0.3, baseline=1.0), lambda A, B: kernel_matrix(A, B, "laplacian", 0.3) - 1),
     (2 * RBF(0.3) + Linear(), lambda A, B: 2 * rbf(A, B) + A @ B.T),
     (RBF(0.3) * Polynomial(0.1), lambda A, B: rbf(A, B) * (0.1 * A @ B.T + 1) ** 3),
     (Constructed(RBF(0.3), ANCHORS), lambda A, B: rbf(A, ANCHORS) @ rbf(ANCHORS, B)),
@@ -101,7 +102,7 @@ def test_any_tiling_gives_the_centred_kernel(device, n, panel, width, dtype, sto
     )
     with open_session(Compute(n_workers=2)) as session:
         source, hold = TileSource(RBF(0.2), dtype), storage == "tiles stay"
-        operator = CenteredKernelOnDevice(Rows.of(X), source, panel, hold, session.executor, card)
+        operator = Centered(DeviceKernel(Rows.of(X), source, panel, hold, session.executor, card))
         for _ in range(2):
             assert_near(operator(vectors), reference.centered @ vectors, dtype)
         assert_near(operator.row_means, reference.means, dtype)

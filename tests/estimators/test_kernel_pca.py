@@ -81,7 +81,7 @@ def test_changing_the_input_afterwards_does_not_change_the_model():
 def test_rows_far_beyond_the_training_rows_get_float64():
     rows = blobs(2100)
     model = KernelPCA(2, kernel="poly").fit(rows)
-    assert model._model.details["precision"] == "float32"
+    assert model._model.report.details["precision"] == "float32"
     expected = Reference(rows, kernel="poly").scores(1e15 * NEW, 2)
     assert_allclose(model.transform(1e15 * NEW), expected, rtol=1e-3)
 

@@ -40,7 +40,7 @@ def reshuffled(calls=None):
 def compute(request, monkeypatch):
     if request.param == "disk":
         monkeypatch.setattr("scalekpca.runtime.lazy._HELD_BYTES", 1000)
-        monkeypatch.setattr("scalekpca.decomposition.fit._LOADED_SHARE", 0)
+        monkeypatch.setattr("scalekpca.decomposition.exact.route._LOADED_FRACTION", 0)
     on_cluster = request.param == "cluster"
     return Compute(scheduler=request.getfixturevalue("client") if on_cluster else None)
 
@@ -123,7 +123,7 @@ def test_a_dask_cache_gives_no_other_rows_scores():
 
 @pytest.mark.parametrize("form", ["array", "sparse", "zarr"])
 def test_changed_training_rows_are_an_error(form, tmp_path, monkeypatch):
-    monkeypatch.setattr("scalekpca.decomposition.fit._LOADED_SHARE", 0)
+    monkeypatch.setattr("scalekpca.decomposition.exact.route._LOADED_FRACTION", 0)
     rows = cells = X.copy()
     if form == "sparse":
         cells = (rows := scipy.sparse.csr_array(X)).data

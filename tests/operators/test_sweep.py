@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from scalekpca.kernels import RBF
-from scalekpca.operators.sweep import CenteredKernel
+from scalekpca.operators.base import Centered
+from scalekpca.operators.sweep import TiledKernel
 from scalekpca.operators.tiles import TileSource
 from scalekpca.rows.source import Rows
 from scalekpca.runtime.executor import Threads
@@ -31,14 +32,15 @@ def test_any_tiling_gives_the_centred_kernel(
         store = KernelStore.prepare(path, np.zeros(n), tile, "float64", "identity")
     source = TileSource(RBF(0.2), "float64", tile, store)
     with closing(Threads(2, progress=False)) as threads:
-        operator = CenteredKernel(
+        tiled = TiledKernel(
             Rows.of(X), source, tile * tiles_per_panel, storage == "memory", threads
         )
+        operator = Centered(tiled)
         for _ in range(2):
             assert_allclose(operator(vectors), reference.centered @ vectors, atol=1e-12)
         assert_allclose(operator.row_means, reference.means)
         assert_allclose(operator.to_dense(), reference.centered, atol=1e-13)
-    assert operator.n_sweeps == 3
+    assert tiled.n_sweeps == 3
 
 
 def test_a_sweep_computes_one_triangle():

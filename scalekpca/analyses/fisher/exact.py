@@ -47,7 +47,7 @@ def solve_exactly(
 
     targets = remove_means(np.eye(len(counts))[codes])
     weights = solve_ridge(operator, targets, alpha, precondition, _TOL, plan.capacity)
-    operator.finish(weights)
+    operator.complete()
     found = Discriminant.of(targets.T @ (targets - alpha * weights), counts, regression.priors)
     # Training rows lie closer to their centroids here than under the pilot, but new rows do not.
     tighter = (1 + found.ratios).mean() / (1 + pilot.discriminant.ratios).mean()
@@ -56,8 +56,8 @@ def solve_exactly(
     rule = replace(pilot.discriminant.probabilities, sharpness=sharpness)
     found = found._replace(probabilities=replace(rule, centroids=found.probabilities.centroids))
     weights = remove_means(weights @ found.rotation)
-    reach = 4 * matrix.rounding.reach if precision == "float32" else 0.0
+    reach = matrix.rounding.float32_reach(precision)
     projection = Projection(
         problem.kernel, rows.scaling, rows, weights, operator.row_means @ weights, reach
     )
-    return found, projection, operator.n_sweeps
+    return found, projection, operator.operator.n_sweeps

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scalekpca.centering import remove_means
-from scalekpca.errors import InputError
 from scalekpca.lowrank.feature_map import FeatureMap
-from scalekpca.lowrank.landmarks import LandmarkFit, lloyd
+from scalekpca.lowrank.landmarks import LandmarkFit, choose_landmarks, lloyd
+from scalekpca.operators.base import require_finite_kernel
 from scalekpca.operators.projection import Projection
-from scalekpca.operators.sweep import require_finite_kernel
-from scalekpca.points import SparseRows, group_sums, squared_norms, stack, typical_row
+from scalekpca.points import group_sums, squared_norms, stack, typical_row
+from scalekpca.prepare.precision import choose_precision, float32_errors, float32_reach
 from scalekpca.prepare.problem import Problem
 from scalekpca.prepare.sampling import Sample, take
 from scalekpca.prepare.settings import Settings
@@ -19,10 +19,13 @@ from scalekpca.rows.source import Rows
 from scalekpca.runtime.executor import RESULTS_PER_THREAD
 from scalekpca.runtime.resources import Resources
 from scalekpca.runtime.session import Session
+from scalekpca.solvers.ridge import solve_dense_ridge
 from scalekpca.tiling import spans
 
 ALL_ROWS_UP_TO, LEFT_OUT_ROWS = 2000, 4000
-_ROWS_PER_CENTER = 12
+_ROWS_PER_CENTER = 12  # that k-means runs on
+_ROUGH_FIT_RATIO = 6  # the rough fit has this many times fewer landmarks
+_LEAST_MISFIT = 0.1  # so that rows which are classified well still draw some centres
 _FAINT = 1e-7  # of its own size. With many rows, a landmark that adds less only costs time.
 
 
@@ -96,42 +99,63 @@ def landmark_features(
     rows, kernel = problem.rows, problem.kernel
     start = FeatureMap.at(kernel, typical_row(problem.sample))
     require_finite_kernel(start.lengths(problem.sample))
-    if not isinstance(rule, str):
-        if rule.shape[1] != rows.n_features:
-            raise InputError(
-                f"The landmarks have {rule.shape[1]} features, but the rows have {rows.n_features}."
-            )
-        features = start.extended(SparseRows(rule) if rows.is_sparse else rows.scaling(rule))
-    elif count >= len(rows):
-        features = start.extended(take(rows, np.arange(len(rows)), session))
-    elif rule == "uniform" or (rows.is_sparse and rule != "rpcholesky"):
-        features = start.extended(
-            take(rows, stratified(codes, count, rng, tested), session), _FAINT
-        )
-    elif rule == "rpcholesky":
-        points = take(rows, stratified(codes, 2 * count, rng, tested), session)
-        fit = LandmarkFit(start, Sample(points, np.ones(len(points))), count, rng)
-        fit.add_pivots(count)
-        features = fit.map
-    else:
-        indices = stratified(codes, _ROWS_PER_CENTER * count, rng, tested)
-        points, classes, weights = (
-            take(rows, indices, session),
-            codes[indices],
-            np.ones(len(indices)),
-        )
-        if rule == "auto":  # centres are worth most where a first, rough fit is wrong
-            rough = start.extended(points[stratified(classes, count // 6, rng)], _FAINT)
-            weights = 0.1 + _misfit(rough, points, classes, session)
-        features = start.extended(
-            _centers(Sample(points, weights), classes, count, rng, session), _FAINT
-        )
-
+    chooser = _ClassLandmarks(start, rows, codes, tested, rng, session)
+    choose_landmarks(chooser, rule, count, rows)
+    features = chooser.map
     basis = Rows.of(features.basis)
     projection = Projection(kernel, rows.scaling, basis, features.whitening, features.offset)
     if session.compute.precision == "float64" or count >= len(rows) or not features.rank:
         return projection
     return _in_float32_if_right(projection, problem.sample, session)
+
+
+@dataclass
+class _ClassLandmarks:
+    """Chooses landmarks among rows in which a rare class is well represented."""
+
+    map: FeatureMap
+    rows: Rows
+    codes: np.ndarray
+    tested: np.ndarray
+    rng: np.random.Generator
+    session: Session
+
+    def add(self, candidates: np.ndarray) -> None:
+        self.map = self.map.extended(candidates)
+
+    def add_uniform(self, count: int) -> None:
+        if count >= len(self.rows):
+            self.add(take(self.rows, np.arange(len(self.rows)), self.session))
+        else:
+            self.map = self.map.extended(self._drawn(count)[0], _FAINT)
+
+    def add_pivots(self, rank: int) -> None:
+        points, _ = self._drawn(2 * rank)
+        fit = LandmarkFit(self.map, Sample(points, np.ones(len(points))), rank, self.rng)
+        fit.add_pivots(rank)
+        self.map = fit.map
+
+    def add_kmeans(self, count: int) -> None:
+        points, classes = self._drawn(_ROWS_PER_CENTER * count)
+        self._add_centers(Sample(points, np.ones(len(points))), classes, count)
+
+    def add_usual(self, count: int, is_sparse: bool) -> None:
+        """Centres are worth most where a first, rough fit is wrong."""
+        if is_sparse:
+            self.add_uniform(count)
+            return
+        points, classes = self._drawn(_ROWS_PER_CENTER * count)
+        few = stratified(classes, count // _ROUGH_FIT_RATIO, self.rng)
+        misfits = _misfit(self.map.extended(points[few], _FAINT), points, classes, self.session)
+        self._add_centers(Sample(points, _LEAST_MISFIT + misfits), classes, count)
+
+    def _drawn(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        indices = stratified(self.codes, count, self.rng, self.tested)
+        return take(self.rows, indices, self.session), self.codes[indices]
+
+    def _add_centers(self, sample: Sample, classes: np.ndarray, count: int) -> None:
+        centers = _centers(sample, classes, count, self.rng, self.session)
+        self.map = self.map.extended(centers, _FAINT)
 
 
 def _misfit(
@@ -143,8 +167,8 @@ def _misfit(
     values = stack(session.executor.gather("Choosing landmarks", FeatureMap.__call__, tasks))
     remove_means(values)
     targets, gram = remove_means(np.eye(classes.max() + 1)[classes]), values.T @ values
-    gram += (1e-7 * gram.trace() or 1) * np.eye(len(gram))
-    return np.sqrt(squared_norms(targets - values @ np.linalg.solve(gram, values.T @ targets)))
+    slopes = solve_dense_ridge(gram, values.T @ targets, _FAINT * gram.trace() or 1)
+    return np.sqrt(squared_norms(targets - values @ slopes))
 
 
 def _centers(
@@ -165,15 +189,13 @@ def _in_float32_if_right(
 ) -> Projection:
     norms = squared_norms(sample)
     points = sample[np.r_[:128, np.argsort(norms)[-16:]] % len(sample)]
-    rough = replace(projection, float32_reach=4 * float(norms.max()))
     true = projection.values(points)
-    error = ((rough.values(points) - true) ** 2).mean(axis=0).max()
+    error = (float32_errors(projection, points, true) ** 2).mean(axis=0).max()
     # Rounding acts as a ridge, which must be slight beside any that could be chosen.
-    if error <= 1e-7 * np.median(squared_norms(true)):
-        return rough
-    if session.compute.precision == "float32":
-        raise InputError("float32 cannot resolve these landmarks. Set precision to 'auto'.")
-    return projection
+    is_slight = error <= _FAINT * np.median(squared_norms(true))
+    if choose_precision(session.compute.precision, is_slight, "Fisher's accuracy") == "float64":
+        return projection
+    return replace(projection, float32_reach=float32_reach(norms.max()))
 
 
 @dataclass

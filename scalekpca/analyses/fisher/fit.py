@@ -1,7 +1,7 @@
 """Fitting Fisher's discriminant to rows and their classes."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,16 +16,17 @@ from scalekpca.analyses.fisher.features import (
     sum_classes,
     threads_within_limit,
 )
-from scalekpca.analyses.fisher.settings import OWN, FisherSettings
+from scalekpca.analyses.fisher.settings import FisherSettings
 from scalekpca.decomposition.covariance import covariance_suits
 from scalekpca.decomposition.exact.planner import Planner
-from scalekpca.decomposition.fit import fit, planner_for, with_block_form
+from scalekpca.decomposition.exact.route import planner_for
+from scalekpca.decomposition.fit import fit
 from scalekpca.decomposition.route import asks_for_nystrom, require_device_can_run
 from scalekpca.errors import InputError
-from scalekpca.kernels import Linear
 from scalekpca.model.basis import as_basis
-from scalekpca.model.fitted import Model
-from scalekpca.prepare.problem import Problem, prepare_problem
+from scalekpca.model.fitted import Fitted
+from scalekpca.model.report import FitReport
+from scalekpca.prepare.problem import Problem, prepare_problem, with_block_form
 from scalekpca.prepare.sampling import take
 from scalekpca.rows.source import Rows, Scaling
 from scalekpca.runtime.session import Session
@@ -34,18 +35,12 @@ _MOST_CLASSES = 1000
 _MOST_SPARSE_FEATURES = 10_000  # whose covariance takes 800 MB. More go through landmarks.
 
 
-@dataclass(frozen=True)
-class Fisher:
-    """A model whose values are discriminant coordinates, and the rest as plain data."""
-
-    model: Model
-    facts: dict[str, Any]
-
-
-def probabilities(facts: dict[str, Any]) -> Probabilities:
-    return Probabilities(
-        np.array(facts["centroids"]), np.array(facts["biases"]), facts["sharpness"]
-    )
+class Findings(NamedTuple):
+    probabilities: Probabilities
+    ratios: np.ndarray  # of between-class to within-class variance, for each coordinate
+    alpha: float
+    held_out_accuracy: float
+    confusion: np.ndarray  # of the held-out rows, with the true classes in rows
 
 
 def require_classes(classes: np.ndarray, n_rows: int) -> None:
@@ -59,10 +54,9 @@ def require_classes(classes: np.ndarray, n_rows: int) -> None:
 
 
 def fit_fisher(
-    rows: Rows, codes: np.ndarray, classes: np.ndarray, options: FisherSettings, session: Session
-) -> Fisher:
-    """`codes` gives each row's place in `classes`, all of which must occur."""
-    require_classes(classes, len(rows))
+    rows: Rows, codes: np.ndarray, options: FisherSettings, session: Session
+) -> tuple[Fitted, Findings]:
+    """`codes` numbers the rows' classes from 0, and all of them must occur."""
     settings, rng = options.for_kpca, np.random.default_rng(options.random_state)
     rows = with_block_form(rows, settings)
     require_device_can_run(rows, settings, session)
@@ -92,43 +86,28 @@ def fit_fisher(
     best = regression.leave_one_out(sample, codes[indices], alphas, options.alpha == "auto")
     del sample
 
-    found, model = best.discriminant, base
+    found, holds_rows, report = best.discriminant, base.holds_rows, base.report
     if problem and planner:
         basis = as_basis(problem.rows, session)
         found, projection, n_sweeps = solve_exactly(
             problem, planner, features, regression, best, codes, rng
         )
-        projection = replace(projection, basis=basis)
-        model = replace(model, method="exact", details={"eigen_solver": "block"}, n_passes=n_sweeps)
+        projection, holds_rows = replace(projection, basis=basis), True
+        details = {"eigen_solver": "block"}
+        report = replace(report, method="exact", details=details, n_passes=n_sweeps)
     else:
         projection = features.mixed(axes @ regression.coefficients(best.alpha) @ found.rotation)
-    unknown = np.zeros(len(found.ratios))
-    model = replace(
-        model,
+    fitted = Fitted(
         projection=projection,
-        eigenvalues=found.ratios,
-        eigenvalue_error=unknown,
-        residuals=unknown,
-        total_variance=None,
-        eigenvectors=None,
-        mean_term=None,
-        notes=model.notes + _notes(options, len(classes)),
+        holds_rows=holds_rows,
+        training_range=base.training_range,
+        report=replace(report, notes=report.notes + _notes(options, len(counts))),
     )
     confusion = best.confusion(codes[indices], counts)
-    recalls = confusion.diagonal() / confusion.sum(axis=1)
-    plain = classes.dtype.kind in "biufUO"
-    facts = {
-        "settings": {name: getattr(options, name) for name in OWN},
-        "classes": classes.tolist() if plain else classes.astype(str).tolist(),
-        "class_type": classes.dtype.str,
-        "biases": found.probabilities.biases.tolist(),
-        "centroids": found.probabilities.centroids.tolist(),
-        "sharpness": found.probabilities.sharpness,
-        "alpha": float(best.alpha),
-        "held_out_accuracy": float(recalls @ counts / len(rows)),
-        "confusion": confusion.tolist(),
-    }
-    return Fisher(model, facts)
+    accuracy = float(confusion.diagonal() / confusion.sum(axis=1) @ counts / len(rows))
+    return fitted, Findings(
+        found.probabilities, found.ratios, float(best.alpha), accuracy, confusion
+    )
 
 
 def _notes(options: FisherSettings, n_classes: int) -> tuple[str, ...]:
@@ -144,13 +123,13 @@ def _features(
     options: FisherSettings,
     rng: np.random.Generator,
     session: Session,
-) -> tuple[Model, Problem | None, Planner | None]:
+) -> tuple[Fitted, Problem | None, Planner | None]:
     """A model whose values are the features, and what it takes to go on to all rows, if asked."""
     settings = options.for_kpca
     positive, by_covariance = settings.formula.positive, covariance_suits(rows, settings, session)
     if rows.is_sparse and rows.n_features > _MOST_SPARSE_FEATURES:
         by_covariance = False
-    linear = by_covariance and settings.formula == Linear() and not options.n_kpca_components
+    linear = by_covariance and settings.formula.is_linear and not options.n_kpca_components
     if linear and options.alpha in ("auto", 0):
         # The linear discriminant ignores units, so its ridge must not depend on them.
         settings = settings.model_copy(update={"standardize": not rows.is_sparse})
@@ -176,22 +155,12 @@ def _features(
     if 2 * len(tested) >= len(rows):  # too few would be left to choose landmarks from
         tested = tested[:0]
     projection = landmark_features(problem, codes, tested, count, settings.landmarks, rng, session)
-    nothing = np.empty(0)
-    details: dict[str, Any] = {"eigen_solver": "covariance"}  # of the features, not their kernel
-    model = Model(
-        method="exact" if whole else "nystrom",
-        n_samples=len(rows),
-        gamma=problem.gamma,
-        training_range=problem.training_range,
+    method, details = ("exact", {}) if whole else ("nystrom", {"n_landmarks": projection.width})
+    model = Fitted(
         projection=projection,
-        eigenvalues=nothing,
-        eigenvalue_error=nothing,
-        residuals=nothing,
-        total_variance=None,
-        eigenvectors=None,
-        n_passes=1,
-        details=details if whole else {"n_landmarks": projection.width},
-        notes=problem.notes,
+        holds_rows=False,
+        training_range=problem.training_range,
+        report=FitReport(method, len(rows), problem.gamma, 1, details, problem.notes),
     )
     return model, problem if planner else None, planner
 

@@ -19,7 +19,7 @@ def contributions(model: Model, limits: Limits) -> Projection:
 
 @dataclass(frozen=True)
 class Contributions:
-    """Finishes the values of `Model.with_mean_term`. The index is T² and SPE, each over its limit."""
+    """Takes the values of `Model.with_mean_term`. The index is T² and SPE, each over its limit."""
 
     projection: Projection
     statistics: Statistics

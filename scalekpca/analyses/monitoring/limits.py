@@ -6,15 +6,13 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import Field
 
+from scalekpca.analyses.base import Training
 from scalekpca.analyses.monitoring.residual import Residual
 from scalekpca.decomposition.fit import fit
 from scalekpca.errors import InputError
-from scalekpca.kernels import Precomputed
 from scalekpca.model.fitted import Model
 from scalekpca.operators.projection import Projection
-from scalekpca.options import Options
 from scalekpca.prepare.sampling import take
 from scalekpca.prepare.settings import Settings
 from scalekpca.rows.selection import select
@@ -22,12 +20,6 @@ from scalekpca.rows.source import Rows
 from scalekpca.runtime.session import Session
 
 _FOLDS = 5
-
-
-class Monitoring(Options):
-    false_alarm_rate: float = Field(
-        default=0.01, gt=0, le=0.5, description="a share above 0 and at most 0.5, such as 0.01"
-    )
 
 
 class Limits(NamedTuple):
@@ -49,9 +41,9 @@ class Statistics:
 
     @classmethod
     def of(cls, model: Model, limits: Limits | None = None) -> "Statistics":
-        values = np.where(model.eigenvalues > 0, model.eigenvalues, np.inf)
+        values = np.where(model.spectrum.eigenvalues > 0, model.spectrum.eigenvalues, np.inf)
         bounds = (limits.t2, limits.spe) if limits else (math.inf, math.inf)
-        return cls(Residual.of(model), (model.n_samples - 1) / values, bounds)
+        return cls(Residual.of(model), (model.report.n_samples - 1) / values, bounds)
 
     def __call__(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         t2, spe = (values[:, 1:] ** 2) @ self.precisions, self.residual(points, values)[:, 0]
@@ -67,7 +59,7 @@ def statistics(model: Model, limits: Limits | None = None) -> Projection:
 
 
 def require_monitorable(rows: Rows, settings: Settings, calibrated: bool) -> None:
-    if settings.formula == Precomputed():
+    if settings.formula.is_precomputed:
         raise InputError(
             "Monitoring needs each new row's kernel value with itself, which a precomputed matrix "
             "does not hold. Give the rows and a kernel."
@@ -79,17 +71,11 @@ def require_monitorable(rows: Rows, settings: Settings, calibrated: bool) -> Non
         )
 
 
-def set_limits(
-    model: Model,
-    rows: Rows,
-    calibration: Rows | None,
-    settings: Settings,
-    rate: float,
-    session: Session,
-) -> tuple[Limits, list[str]]:
+def set_limits(model: Model, training: Training, rate: float) -> tuple[Limits, list[str]]:
     """The limits, and warnings."""
+    rows, settings, session = training.rows, training.settings, training.session
     own = statistics(model)
-    if calibration is None:
+    if (calibration := training.calibration) is None:
         seen, source = _cross_validated(model, rows, settings, rate, session), "held-out blocks"
     else:
         seen, source = own.collect(calibration, session), "the calibration set"
@@ -119,8 +105,8 @@ def _blind_spots(model: Model, rows: Rows, session: Session) -> list[str]:
     low, high = np.quantile(take(replace(rows, as_dense=True), indices, session), [0.025, 0.975], 0)
     return [
         f"A few extreme training values, between {model.training_range.low[i]:.4g} and "
-        f"{model.training_range.high[i]:.4g}, make up nearly all the variance of column {i} (counting "
-        "from 0), so faults in it will be missed. Remove those rows."
+        f"{model.training_range.high[i]:.4g}, make up nearly all the variance of column {i} "
+        "(counting from 0), so faults in it will be missed. Remove those rows."
         for i in np.flatnonzero((high > low) & (scaling.units > 2 * (high - low)))[:5]
     ]
 
@@ -128,7 +114,7 @@ def _blind_spots(model: Model, rows: Rows, session: Session) -> list[str]:
 def _farthest(own: Projection, model: Model) -> float:
     """The SPE of a row that resembles no other."""
     point = own.basis.scaling(own.basis.part(slice(0, 1)).read())
-    values = -own.offset - getattr(own.kernel, "offset", 0.0) * own.weights.sum(axis=0)
+    values = -own.offset - own.kernel.baseline * own.weights.sum(axis=0)
     return float(Residual.of(model)(point, values[None])[0, 0]) or math.inf
 
 
@@ -140,8 +126,11 @@ def _cross_validated(
     edges = np.linspace(0, n, (10 if n < 5000 else 50) + 1).astype(int).tolist()
     longest = max(5000, int(wanted))
     blocks = [slice(a, min(b, a + longest)) for a, b in pairwise(edges)]
-    same: dict[str, Any] = {"n_components": len(model.eigenvalues), "method": model.method}
-    same |= {"gamma": model.gamma, "fit_inverse_transform": False}
+    same: dict[str, Any] = {
+        "n_components": len(model.spectrum.eigenvalues),
+        "method": model.report.method,
+    }
+    same |= {"gamma": model.report.gamma, "fit_inverse_transform": False}
     settings, seen = settings.model_copy(update=same), np.empty((0, 3))
     room = session.resources().memory / 5 if session.executor.in_process else math.inf
     with session.apart() as apart:

@@ -22,13 +22,17 @@ class Residual:
 
     @classmethod
     def of(cls, model: Model) -> "Residual":
-        if model.total_variance is None:
+        if model.spectrum.total_variance is None:
             raise InputError(
                 "The kernel is indefinite on these rows, so distances in its feature space have no "
                 "meaning. Use a positive semi-definite kernel, such as rbf."
             )
         rounding = 1e-6 if model.with_mean_term.float32_reach else 1e-12
-        return cls(model.projection.kernel, rounding, model.total_variance / model.n_samples)
+        return cls(
+            model.projection.kernel,
+            rounding,
+            model.spectrum.total_variance / model.report.n_samples,
+        )
 
     def __call__(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         own, shared = self.kernel.diagonal(points), 2 * values[:, 0]

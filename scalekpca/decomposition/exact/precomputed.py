@@ -10,10 +10,11 @@ from scalekpca.centering import center_sample
 from scalekpca.decomposition.exact.solving import KernelMatrix
 from scalekpca.errors import InputError
 from scalekpca.kernels import Precomputed
+from scalekpca.operators.base import Centered
 from scalekpca.operators.precomputed import PrecomputedKernel, bands
 from scalekpca.points import is_sparse
 from scalekpca.prepare.fingerprint import fingerprint
-from scalekpca.prepare.precision import Precision, Rounding
+from scalekpca.prepare.precision import Precision, Rounding, float64_noise, in_float32_range
 from scalekpca.prepare.problem import Problem
 from scalekpca.prepare.settings import Settings
 from scalekpca.prepare.statistics import within
@@ -82,9 +83,9 @@ def prepare_precomputed(
     # What the matrix lost in being stored is no part of the kernel either.
     single = rows.array.dtype.kind == "f" and rows.array.dtype.itemsize <= 4
     stored = 4 * np.finfo(np.float32).eps * size / np.sqrt(n) * single
-    noise64 = max(32 * np.finfo(float).eps * size + stored + np.linalg.norm(skew), 1e-290)
+    noise64 = float64_noise(size) + stored + np.linalg.norm(skew)
     noise: dict[Precision, float] = {"float32": np.inf, "float64": noise64}
-    if single and 1e-25 < size < 1e30:
+    if single and in_float32_range(size):
         measured = np.linalg.norm(totals.in_float32 - totals.product, axis=0).max()
         noise["float32"] = noise64 + measured + float(np.finfo(np.float32).eps) * size
     weights = np.full(len(indices), n / len(indices))
@@ -111,7 +112,7 @@ def prepare_precomputed(
         Rounding(noise, 0.0, spectrum),
         totals.trace,
         lambda: totals.sampled,
-        lambda plan: PrecomputedKernel(rows, row_means, plan.precision, session),
+        lambda plan: Centered(PrecomputedKernel(rows, plan.precision, session), row_means),
     )
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from scalekpca.decomposition.component_count import sampled_kernel
 from scalekpca.decomposition.exact.plan import ExactPlan
 from scalekpca.kernels import Kernel
-from scalekpca.operators.device_sweep import CenteredKernelOnDevice
+from scalekpca.operators.base import Centered, Operator
+from scalekpca.operators.device_sweep import DeviceKernel
 from scalekpca.operators.factored import FactoredKernel
-from scalekpca.operators.precomputed import PrecomputedKernel
-from scalekpca.operators.sweep import CenteredKernel
+from scalekpca.operators.sweep import TiledKernel
 from scalekpca.operators.tiles import TileSource
 from scalekpca.prepare.precision import Rounding, measure_rounding
 from scalekpca.prepare.problem import Problem
@@ -26,8 +26,6 @@ from scalekpca.solvers.dense import solve_dense
 from scalekpca.storage.checkpoints import digest
 from scalekpca.storage.kernel_store import KernelStore
 
-Operator = CenteredKernel | FactoredKernel | PrecomputedKernel
-
 
 class KernelMatrix(NamedTuple):
     """What an exact fit needs of the kernel matrix, be it computed or given."""
@@ -35,7 +33,7 @@ class KernelMatrix(NamedTuple):
     rounding: Rounding
     trace: float
     sampled: Callable[[], np.ndarray]  # its part for a uniform sample of rows
-    operator: Callable[[ExactPlan], Operator]
+    operator: Callable[[ExactPlan], Centered]
 
 
 def computed_matrix(
@@ -48,17 +46,16 @@ def computed_matrix(
     else:
         trace = session.collect("Reading", _diagonal, problem.rows, problem.kernel).sum()
 
-    def operator(plan: ExactPlan) -> Operator:
+    def uncentered(plan: ExactPlan) -> Operator:
         if plan.storage == "none":
             return FactoredKernel(problem.rows, problem.kernel, session)
         store = _prepare_store(problem, plan, session) if plan.storage == "zarr" else None
         source = TileSource(problem.kernel, plan.precision, plan.tile, store)
         sweep = problem.rows, source, plan.panel, plan.storage == "memory", session.executor
-        return (
-            CenteredKernelOnDevice(*sweep, plan.device) if plan.device else CenteredKernel(*sweep)
-        )
+        return DeviceKernel(*sweep, plan.device) if plan.device else TiledKernel(*sweep)
 
-    return KernelMatrix(rounding, float(trace), partial(sampled_kernel, problem), operator)
+    sampled = partial(sampled_kernel, problem)
+    return KernelMatrix(rounding, float(trace), sampled, lambda plan: Centered(uncentered(plan)))
 
 
 class Operators:
@@ -67,13 +64,13 @@ class Operators:
     def __init__(self, matrix: KernelMatrix) -> None:
         self._make, self._earlier_sweeps = matrix.operator, 0
         self._kind: object = None
-        self._current: Operator | None = None
+        self._current: Centered | None = None
 
     @property
     def n_sweeps(self) -> int:
-        return self._earlier_sweeps + (self._current.n_sweeps if self._current else 0)
+        return self._earlier_sweeps + (self._current.operator.n_sweeps if self._current else 0)
 
-    def serving(self, plan: ExactPlan) -> Operator:
+    def for_plan(self, plan: ExactPlan) -> Centered:
         kind = plan.precision, plan.storage, plan.tile
         if self._current is None or kind != self._kind:
             self._earlier_sweeps, self._kind, self._current = self.n_sweeps, kind, None
@@ -83,22 +80,22 @@ class Operators:
 
 def solve(
     problem: Problem,
-    operator: Operator,
+    operator: Centered,
     plan: ExactPlan,
     goal: Goal,
-    start: Callable[[Operator], Start],
+    start: Callable[[Centered], Start],
 ) -> tuple[Eigenpairs, np.ndarray]:
     """The eigenpairs, and the kernel's row means."""
-    if plan.solver == "dense" and not isinstance(operator, FactoredKernel):
+    if plan.solver == "dense":
         pairs = solve_dense(operator.to_dense(), goal)
     else:
         pairs = _iterate(operator, start(operator), problem, plan, goal)
-    operator.finish(pairs.vectors)
+    operator.complete()
     return pairs, operator.row_means
 
 
 def _iterate(
-    operator: Operator, start: Start, problem: Problem, plan: ExactPlan, goal: Goal
+    operator: Centered, start: Start, problem: Problem, plan: ExactPlan, goal: Goal
 ) -> Eigenpairs:
     checkpoints = problem.checkpoints
     name = digest(problem.identity, plan.precision, plan.solver, goal.count, goal.tol)

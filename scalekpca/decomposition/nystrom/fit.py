@@ -11,9 +11,11 @@ from scalekpca.decomposition.nystrom.probes import Probes
 from scalekpca.lowrank.moments import FeatureMoments, Outliers, feature_moments
 from scalekpca.lowrank.sketch import Sketch, leverage_sample, make_sketch
 from scalekpca.model.fitted import Model
+from scalekpca.model.report import FitReport
+from scalekpca.model.spectrum import Spectrum
 from scalekpca.operators.projection import Projection
-from scalekpca.points import SparseRows, squared_norms
-from scalekpca.prepare.precision import float32_refusal
+from scalekpca.points import squared_norms
+from scalekpca.prepare.precision import choose_precision, float32_errors, float32_reach
 from scalekpca.prepare.problem import Problem
 from scalekpca.prepare.settings import Settings
 from scalekpca.rows.source import Rows
@@ -36,7 +38,7 @@ class NystromFit:
 
     @property
     def error(self) -> float:
-        return self.model.eigenvalue_error.max()
+        return self.model.spectrum.eigenvalue_error.max()
 
 
 class _Subspace(NamedTuple):
@@ -57,10 +59,8 @@ def fit_landmarks(
 ) -> NystromFit:
     rows, n, count, rule = problem.rows, len(problem.rows), plan.count, settings.landmarks
     pool = leverage_sample(problem, count, plan.sample_size, rng, session)
-    if not isinstance(rule, str):
-        rule = SparseRows(rule) if rows.is_sparse else rows.scaling(rule)
     sketch = make_sketch(problem, pool, plan.landmarks, rng, rule)
-    reach = 4 * squared_norms(pool.points).max()
+    reach = float32_reach(squared_norms(pool.points).max())
     del pool
 
     space = _subspace(problem, sketch, plan, rng)
@@ -97,24 +97,20 @@ def fit_landmarks(
     rotation = np.pad(axes[:, :found], ((0, 0), (0, returned - found)))
     shortfalls, residuals = shortfalls[:returned], residuals[:returned]
     weights, offset = projection.weights[:, 1:], projection.offset[1:] + mean
+    precision = "float32" if projection.float32_reach else "float64"
+    details = {"precision": precision, "n_landmarks": sketch.features.rank}
     model = Model(
-        method="nystrom",
-        n_samples=n,
-        gamma=problem.gamma,
-        training_range=problem.training_range,
         projection=replace(projection, weights=weights @ rotation, offset=offset @ rotation),
-        eigenvalues=eigenvalues,
-        eigenvalue_error=shortfalls / np.maximum(eigenvalues + shortfalls, 1e-300),
-        residuals=residuals / np.where(eigenvalues > 0, eigenvalues, np.inf),
-        total_variance=float(totals.self_similarity - n * grand_mean),
-        eigenvectors=None,
-        n_passes=0,
-        details={
-            "precision": "float32" if projection.float32_reach else "float64",
-            "n_landmarks": sketch.features.rank,
-        },
-        notes=(),
         mean_term=sketch.mean_kernel_term(problem, sketch.axes[:, : space.rank] @ mean),
+        holds_rows=False,
+        training_range=problem.training_range,
+        spectrum=Spectrum(
+            eigenvalues,
+            eigenvalue_error=shortfalls / np.maximum(eigenvalues + shortfalls, 1e-300),
+            residuals=residuals / np.where(eigenvalues > 0, eigenvalues, np.inf),
+            total_variance=float(totals.self_similarity - n * grand_mean),
+        ),
+        report=FitReport("nystrom", n, problem.gamma, details=details),
     )
     scores = None if kept is None else _rotated(kept, mean, rotation)
     spanned = values.sum() + sketch.variances[space.rank :].sum()
@@ -179,14 +175,11 @@ def _float32_suffices(
     if asked == "float64" or (asked == "auto" and weights.sum() <= 2000):
         return False
     every = slice(None, None, max(1, len(points) // 1000))
-    rough = replace(projection, float32_reach=np.inf)
-    errors = rough.values(points[every]) - true[every]
+    errors = float32_errors(projection, points[every], true[every])
     squared_errors = every.step * weights[every] @ errors**2
     # A coordinate's error moves its own eigenvalue, and the probes' sums move all of them.
     scales = np.maximum(sketch.variances[: projection.width - 1], smallest)
     in_scores = np.sqrt((squared_errors[1:] / scales).max(initial=0))
     in_probes = np.sqrt(squared_errors[0] * weights.sum()) / (smallest or 1e-300)
     suffices = in_scores <= 0.005 * settings.approx_tol and in_probes <= 0.1 * settings.approx_tol
-    if asked == "float32" and not suffices:
-        raise float32_refusal(f"approx_tol={settings.approx_tol:g}")
-    return bool(suffices)
+    return choose_precision(asked, suffices, f"approx_tol={settings.approx_tol:g}") == "float32"

@@ -15,6 +15,7 @@ from scalekpca.decomposition.nystrom.fit import NystromFit, fit_landmarks
 from scalekpca.decomposition.nystrom.plan import NystromPlan
 from scalekpca.decomposition.signs import oriented
 from scalekpca.errors import ConvergenceError, InputError
+from scalekpca.lowrank.landmarks import require_usable
 from scalekpca.model.fitted import Model
 from scalekpca.prepare.problem import Problem
 from scalekpca.prepare.settings import Settings
@@ -43,10 +44,7 @@ def first_plan(rows: Rows, settings: Settings, session: Session, count: int = 0)
         if settings.landmarks == "kmeans" and rows.is_sparse:
             raise InputError("k-means centres of sparse rows are dense. Set landmarks to 'auto'.")
         plan = replace(plan, landmarks=min(plan.landmarks, len(rows)))
-    elif (width := settings.landmarks.shape[1]) != rows.n_features:
-        raise InputError(
-            f"The landmarks have {width} features, but the rows have {rows.n_features}."
-        )
+    require_usable(settings.landmarks, rows)
     if not fixed:
         plan = plan.largest_within(resources)
     plan.require_fit(resources)
@@ -76,7 +74,7 @@ def fit_nystrom(
     n_attempts = 0
     while True:
         latest, n_attempts = fit_landmarks(problem, settings, plan, rng, session), n_attempts + 1
-        values, total = latest.model.eigenvalues, latest.model.total_variance or 0
+        values, total = latest.model.spectrum.eigenvalues, latest.model.spectrum.total_variance or 0
         if share and settings.fixed_landmarks and share * total > latest.spanned * (1 + 1e-9):
             raise ConvergenceError(
                 f"{plan.landmarks:,} landmarks hold only {latest.spanned / total:.1%} of the "
@@ -108,13 +106,14 @@ def fit_nystrom(
             f"With {plan.landmarks:,} landmarks the eigenvalues' estimated error is "
             f"{latest.error:.3g}, above approx_tol={target:g}. Leave the landmarks to 'auto'.",
         )
-    return replace(model, n_passes=n_attempts + model.n_passes, notes=notes)
+    return model.reporting(n_passes=n_attempts + model.report.n_passes, notes=notes)
 
 
 def _plan_for(count: int, rows: Rows, settings: Settings, session: Session) -> NystromPlan:
     if count > _MOST_FOR_A_SHARE:
         raise OutOfReach(
-            f"{settings.variance_share:.1%} of the variance takes more than {_MOST_FOR_A_SHARE} components.",
+            f"{settings.variance_share:.1%} of the variance takes more than {_MOST_FOR_A_SHARE} "
+            "components.",
             "Ask for a smaller share or a number of components, or lower gamma.",
         )
     return first_plan(rows, settings, session, count)
@@ -153,8 +152,7 @@ def _finished(latest: NystromFit, rows: Rows, session: Session) -> Model:
     unexplained = latest.sketch.features.unexplained(latest.outliers.points)
     worst = np.argsort(-unexplained, kind="stable")[: min(_WORST_ROWS, (unexplained > 0).sum())]
     indices, distances = latest.outliers.indices[worst].tolist(), unexplained[worst].tolist()
-    return replace(
-        oriented(latest.model, rows, session, latest.scores),
+    return oriented(latest.model, rows, session, latest.scores).reporting(
         n_passes=int(latest.scores is None),
         worst_rows=dict(zip(indices, distances, strict=True)),
     )
