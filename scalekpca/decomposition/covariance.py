@@ -24,13 +24,15 @@ from scalekpca.prepare.statistics import ColumnStatistics, column_statistics
 from scalekpca.prepare.training_range import TrainingRange
 from scalekpca.rows.source import Rows, Scaling
 from scalekpca.runtime.executor import RESULTS_PER_THREAD
+from scalekpca.runtime.rates import FLOAT64_BYTES, RATES
 from scalekpca.runtime.resources import Resources
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.base import Goal
 from scalekpca.solvers.dense import solve_dense
 
 _SPARSE_UP_TO = 2000  # features, above which products with sparse rows cost less
-_CELL_SECONDS, _PRODUCT_SECONDS = 4e-8, 3e-11  # to check a cell, and to multiply it by another
+# Arrays the size of the covariance: in the solve, and in a task. Unit rows take more copies.
+_SOLVER_MATRICES, _LINEAR_MATRICES, _COSINE_MATRICES = 5, 6, 14
 
 
 class _Features(NamedTuple):
@@ -54,7 +56,8 @@ class CovarianceRoute(Route):
 
     def explain(self) -> dict[str, str]:
         resources, d = self.session.resources(), self.rows.n_features
-        seconds = len(self.rows) * d * (_CELL_SECONDS + _PRODUCT_SECONDS * d) / resources.n_threads
+        per_cell = RATES.covariance_cell + RATES.covariance_product * d
+        seconds = len(self.rows) * d * per_cell / resources.n_threads
         return {
             "Method": f"exact, through the {d:,} x {d:,} covariance",
             "Storage": "none: no kernel matrix is formed",
@@ -77,10 +80,10 @@ def covariance_suits(rows: Rows, settings: Settings, session: Session) -> bool:
 
 
 def _memory(rows: Rows, settings: Settings, resources: Resources) -> tuple[float, float]:
-    matrix = 8 * rows.n_features**2
-    working = 6 if settings.formula.is_linear else 14  # a block's unit rows take two more copies
+    matrix = FLOAT64_BYTES * rows.n_features**2
+    working = _LINEAR_MATRICES if settings.formula.is_linear else _COSINE_MATRICES
     task = (RESULTS_PER_THREAD + working) * matrix + resources.chunk_bytes(rows)
-    return 5 * matrix, resources.threads_per_worker * task
+    return _SOLVER_MATRICES * matrix, resources.threads_per_worker * task
 
 
 def _fit(rows: Rows, settings: Settings, session: Session) -> Model:

@@ -16,6 +16,7 @@ from scalekpca.runtime.session import Session
 
 _HELD_OUT = 0.3  # of the pool, to judge landmarks by rows that did not shape them
 _HITS = 32  # probes expected in a group that is large enough to matter
+_SPARE_LANDMARKS = 40  # of the leverage sample, beyond two for each component
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,11 @@ class Sketch:
         return float(min(max(_largest_eigenvalue(left_out, rng), slipped), mass.sum()))
 
 
+def leverage_rank(count: int) -> int:
+    """The few landmarks against which rows are scored for a fit of `count` components."""
+    return 2 * count + _SPARE_LANDMARKS
+
+
 def leverage_sample(
     problem: Problem, count: int, size: int, rng: np.random.Generator, session: Session
 ) -> Pool:
@@ -86,7 +92,7 @@ def leverage_sample(
     Those directions come from other rows than the landmarks, or a rare group that happened to
     supply a landmark would pass for a common one.
     """
-    rank, candidates, others = 2 * count + 40, problem.sample[::2], problem.sample[1::2]
+    rank, candidates, others = leverage_rank(count), problem.sample[::2], problem.sample[1::2]
     fit = LandmarkFit(_origin(problem), Sample(candidates, np.ones(len(candidates))), rank, rng)
     fit.add_uniform(rank // 2)
     fit.add_pivots(rank)

@@ -7,10 +7,19 @@ from scalekpca.rows.source import BLOCK_ROWS, Rows
 from scalekpca.runtime.device import Device
 from scalekpca.runtime.executor import RESULTS_PER_THREAD
 from scalekpca.runtime.memory import format_size
+from scalekpca.runtime.rates import FLOAT64_BYTES, RATES
 
 _USABLE = 0.85  # the rest is for BLAS buffers and memory that the allocator holds on to
 _WORKER_PROCESS = 250_000_000  # Python and our libraries on a worker
-_BLOCK_BYTES, _TASK_BYTES, _TASK_ROWS = 10_000_000, 16_000_000, 2**17
+_LIMIT_MARGIN = 1.03  # on a suggested limit, since what a process holds at the start varies
+_CHUNK_MARGIN = 1.5  # on the memory to decode a chunk
+
+_BLOCK_BYTES, _MOST_BLOCKS = 10_000_000, 4  # a block's most bytes, and most times BLOCK_ROWS
+_BLOCKS_IN_MEMORY, _TASKS_IN_MEMORY = 40, 8  # that a thread's part of the memory must have room for
+_TASK_BYTES, _TASK_ROWS = 16_000_000, 2**17  # the most for one task
+_LEAST_TASK_ROWS = 64  # however short the memory is
+_LEAST_TIMED_ROWS = 1024  # however long they take
+_LEAST_TASK_SECONDS = 0.005  # shorter tasks are not worth scheduling
 TASK_SECONDS = 2.0  # longer tasks would make progress jerky and Ctrl-C slow
 
 
@@ -68,17 +77,18 @@ class Resources:
             raise self.refusal(what, here, per_worker, remedy)
 
     def refusal(self, what: str, here: float, per_worker: float, remedy: str) -> LimitError:
-        # With a margin, since what a process holds at the start varies a little.
-        needed = 1.03 * self.limit_for(here, per_worker)
+        needed = _LIMIT_MARGIN * self.limit_for(here, per_worker)
         remedy = remedy and f", or {remedy}"
         if self.worker_limit and self.worker_limit != self.limit and here <= self.memory:
-            each = 2.06 * (_WORKER_PROCESS + per_worker / _USABLE)
+            each = 2 * _LIMIT_MARGIN * (_WORKER_PROCESS + per_worker / _USABLE)
             return LimitError(
                 f"{what} needs workers of {format_size(each)}, as half of a worker's memory is "
                 f"used, but one has {format_size(2 * self.worker_limit)}. Raise --memory-limit "
                 f"of `dask worker`{remedy}."
             )
-        held = f" (of which the process holds {format_size(self.held)} already)" * bool(self.held)
+        held = ""
+        if self.held:
+            held = f" (of which the process holds {format_size(self.held)} already)"
         return LimitError(
             f"{what} needs a memory_limit of {format_size(needed)}, but memory_limit is "
             f"{format_size(self.limit)}{held}. Raise it{remedy}."
@@ -91,41 +101,34 @@ class Resources:
     def require_chunks_fit(self, rows: Rows, width: int = 0) -> None:
         if rows.chunk_rows == 1:
             return
-        results = 8 * width * rows.chunk_rows * RESULTS_PER_THREAD
+        results = FLOAT64_BYTES * width * rows.chunk_rows * RESULTS_PER_THREAD
         self.require(
             f"Reading input chunks of {rows.chunk_rows:,} rows",
             0,
-            self.threads_per_worker * (1.5 * self.chunk_bytes(rows) + results),
+            self.threads_per_worker * (_CHUNK_MARGIN * self.chunk_bytes(rows) + results),
             "store the input in smaller chunks, or lower n_workers",
         )
 
     def rows_per_block(self, width: int) -> int:
         """Taller blocks wait less often for the GIL. Zero if there is no memory to spare."""
-        room = self.worker_memory // (40 * self.threads_per_worker)
+        room = self.worker_memory // (_BLOCKS_IN_MEMORY * self.threads_per_worker)
+        row_bytes = FLOAT64_BYTES * width
         if self.device:  # each block is one turn on the card
-            blocks = min(room // (8 * width), self.device.panel(width)) // BLOCK_ROWS
+            blocks = min(room // row_bytes, self.device.panel(width)) // BLOCK_ROWS
         else:
-            blocks = min(4, min(_BLOCK_BYTES, room) // (8 * width * BLOCK_ROWS))
+            blocks = min(_MOST_BLOCKS, min(_BLOCK_BYTES, room) // (row_bytes * BLOCK_ROWS))
         return BLOCK_ROWS * blocks
 
     def rows_per_task(self, rows: Rows, width: int, work: int) -> int:
         """Rows for a task that holds `width` numbers and computes `work` kernel values for each."""
-        room = min(_TASK_BYTES, self.worker_memory // (8 * self.threads_per_worker))
-        by_memory = room // (8 * (rows.width + RESULTS_PER_THREAD * width + 2))
-        entry = (card_entry_seconds if self.device else entry_seconds)(rows.width, width)
-        row_seconds = work * entry + 3e-9 * rows.width
-        n_tasks = max(1, min(2 * self.n_threads, int(len(rows) * row_seconds / 0.005)))
-        by_time = max(1024, int(TASK_SECONDS / row_seconds))
+        room = min(_TASK_BYTES, self.worker_memory // (_TASKS_IN_MEMORY * self.threads_per_worker))
+        by_memory = room // (FLOAT64_BYTES * (rows.width + RESULTS_PER_THREAD * width + 2))
+        entry_seconds = RATES.card_entry_seconds if self.device else RATES.entry_seconds
+        row_seconds = work * entry_seconds(rows.width, width) + RATES.task_cell * rows.width
+        n_tasks = max(
+            1, min(2 * self.n_threads, int(len(rows) * row_seconds / _LEAST_TASK_SECONDS))
+        )
+        by_time = max(_LEAST_TIMED_ROWS, int(TASK_SECONDS / row_seconds))
         most = min(_TASK_ROWS, by_memory, by_time)
         most = most // BLOCK_ROWS * BLOCK_ROWS or most  # no short block, which costs more a row
-        return max(64, min(most, -(-len(rows) // n_tasks)))
-
-
-def entry_seconds(n_features: int, width: int = 0) -> float:
-    """A core's rough time to make a float32 kernel value and multiply it into `width` vectors."""
-    return 0.5e-9 + 0.022e-9 * n_features + 0.026e-9 * width
-
-
-def card_entry_seconds(n_features: int, width: int = 0) -> float:
-    """The same for a data-centre card."""
-    return 8e-12 + 0.036e-12 * (n_features + width)
+        return max(_LEAST_TASK_ROWS, min(most, -(-len(rows) // n_tasks)))

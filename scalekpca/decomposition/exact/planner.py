@@ -11,7 +11,8 @@ from scalekpca.prepare.precision import Precision
 from scalekpca.rows.source import Rows
 from scalekpca.runtime.device import Device
 from scalekpca.runtime.memory import format_size
-from scalekpca.runtime.resources import TASK_SECONDS, Resources, entry_seconds
+from scalekpca.runtime.rates import RATES
+from scalekpca.runtime.resources import TASK_SECONDS, Resources
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.block import block_width
 from scalekpca.storage.kernel_store import stored_bytes
@@ -279,7 +280,7 @@ def _card_refusal(plan: ExactPlan) -> LimitError | None:
 
 def _panel(n_rows: int, n_features: int, width: int, tile: int, resources: Resources) -> int:
     """Enough tasks to keep every thread busy to the end, none too short or too long."""
-    entry = entry_seconds(n_features, 2 * width)
+    entry = RATES.entry_seconds(n_features, 2 * width)
     # Each task prepares its own operands, which for wide rows costs more than an idle moment.
     balanced = math.ceil(math.sqrt((24 if n_features < 300 else 8) * resources.n_threads))
     worthwhile = max(2, int(n_rows * math.sqrt(entry / 0.02)))
