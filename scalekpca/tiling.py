@@ -1,5 +1,9 @@
 """Cutting a range of rows into spans, and a symmetric matrix into pairs of them."""
 
+# Up to this many rows, the whole kernel matrix (32 MB in float64) is cheap to hold and to solve
+# densely, so landmarks, float32 and a loose tolerance have little to save.
+FEW_ROWS = 2000
+
 
 def spans(length: int, size: int) -> list[slice]:
     """Consecutive slices of `size` rows; the last may be shorter."""

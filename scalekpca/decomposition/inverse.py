@@ -16,9 +16,8 @@ from scalekpca.prepare.settings import Settings
 from scalekpca.rows.source import Rows, Scaling
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.ridge import solve_dense_ridge
-from scalekpca.tiling import spans
+from scalekpca.tiling import FEW_ROWS, spans
 
-_WHOLE_UP_TO = 2000  # rows, all of which then form the basis
 _ROWS, _LANDMARKS, _TRIAL_ROWS = 20_000, 1000, 500
 _CELLS = 2**24  # of the sample, which then takes 134 MB
 _WIDTHS, _ALPHAS = (1 / 8, 1 / 2, 2), np.logspace(-7, 1, 9)
@@ -52,12 +51,12 @@ def require_invertible(rows: Rows, settings: Settings, session: Session) -> None
 
 
 def _sample_size(rows: Rows) -> int:
-    return min(len(rows), _ROWS, max(_WHOLE_UP_TO, _CELLS // rows.n_features))
+    return min(len(rows), _ROWS, max(FEW_ROWS, _CELLS // rows.n_features))
 
 
 def _memory(rows: Rows) -> int:
     n_sampled = _sample_size(rows)
-    side = n_sampled if n_sampled <= _WHOLE_UP_TO else 2 * _LANDMARKS
+    side = n_sampled if n_sampled <= FEW_ROWS else 2 * _LANDMARKS
     return 8 * (2 * n_sampled * rows.n_features + 4 * side**2)
 
 
@@ -73,14 +72,14 @@ def learn_inverse(model: Model, rows: Rows, settings: Settings, session: Session
 
     # With a given alpha, the kernel is the model's own, as in scikit-learn.
     own, order = model.projection.kernel, rng.permutation(size)
-    usable = isinstance(settings.kernel, str) and (own.positive or size <= _WHOLE_UP_TO)
+    usable = isinstance(settings.kernel, str) and (own.positive or size <= FEW_ROWS)
     if settings.alpha != "auto" and usable:
         kernel = own.with_baseline(0.0)
         alpha = settings.alpha
     else:
         alphas = _ALPHAS if settings.alpha == "auto" else np.array([settings.alpha])
         kernel, alpha = _tuned(scores[order[:_TRIAL_ROWS]], targets[order[:_TRIAL_ROWS]], alphas)
-    if size <= _WHOLE_UP_TO:
+    if size <= FEW_ROWS:
         basis, weights = scores, _dual(kernel, scores, targets, alpha)
     else:
         basis, weights = _on_landmarks(

@@ -9,11 +9,12 @@ from scalekpca.kernels.factors import SparseFactor
 from scalekpca.operators.base import Operator
 from scalekpca.rows.source import Rows
 from scalekpca.runtime.session import Session
+from scalekpca.tiling import FEW_ROWS
 
 
 def factors_pay(kernel: Kernel, rows: Rows) -> bool:
     cells = rows.nbytes / (len(rows) * rows.array.dtype.itemsize) if rows.is_sparse else rows.width
-    return kernel.has_features and len(rows) > max(2000, 8 * cells)
+    return kernel.has_features and len(rows) > max(FEW_ROWS, 8 * cells)
 
 
 class FactoredKernel(Operator):

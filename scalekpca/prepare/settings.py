@@ -19,6 +19,7 @@ from scalekpca.kernels.custom import as_kernel
 from scalekpca.kernels.specs import from_spec, kind_named, parameter_names, to_spec
 from scalekpca.options import Options
 from scalekpca.points import as_points
+from scalekpca.tiling import FEW_ROWS
 
 _COUNT_FOR_A_SHARE = 10
 
@@ -136,5 +137,5 @@ class Settings(KernelSettings):
 
     def tolerance(self, n_rows: int) -> float:
         if self.tol == "auto":
-            return 0.0 if n_rows <= 2000 else 1e-4
+            return 0.0 if n_rows <= FEW_ROWS else 1e-4
         return self.tol

@@ -20,9 +20,9 @@ from scalekpca.runtime.executor import RESULTS_PER_THREAD
 from scalekpca.runtime.resources import Resources
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.ridge import solve_dense_ridge
-from scalekpca.tiling import spans
+from scalekpca.tiling import FEW_ROWS, spans
 
-ALL_ROWS_UP_TO, LEFT_OUT_ROWS = 2000, 4000
+LEFT_OUT_ROWS = 4000  # the most by which alpha is chosen and the accuracy judged
 _ROWS_PER_CENTER = 12  # that k-means runs on
 _ROUGH_FIT_RATIO = 6  # the rough fit has this many times fewer landmarks
 _LEAST_MISFIT = 0.1  # so that rows which are classified well still draw some centres
@@ -62,7 +62,7 @@ def landmark_count(rows: Rows, n_classes: int, settings: Settings) -> int:
     count = settings.fixed_landmarks
     if count is None:
         count = len(rows)
-        if count > ALL_ROWS_UP_TO:
+        if count > FEW_ROWS:
             count = max(min(max(500, 40 * rows.width), 2200), min(10 * n_classes, 4000))
     return min(count, len(rows)) if isinstance(settings.landmarks, str) else count
 

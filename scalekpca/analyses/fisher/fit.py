@@ -8,7 +8,6 @@ import numpy as np
 from scalekpca.analyses.fisher.discriminant import Probabilities, Regression
 from scalekpca.analyses.fisher.exact import solve_exactly
 from scalekpca.analyses.fisher.features import (
-    ALL_ROWS_UP_TO,
     LEFT_OUT_ROWS,
     landmark_count,
     landmark_features,
@@ -30,6 +29,7 @@ from scalekpca.prepare.problem import Problem, prepare_problem, with_block_form
 from scalekpca.prepare.sampling import take
 from scalekpca.rows.source import Rows, Scaling
 from scalekpca.runtime.session import Session
+from scalekpca.tiling import FEW_ROWS
 
 _MOST_CLASSES = 1000
 _MOST_SPARSE_FEATURES = 10_000  # whose covariance takes 800 MB. More go through landmarks.
@@ -65,7 +65,7 @@ def fit_fisher(
     priors = (
         counts / len(rows) if options.priors == "observed" else np.ones(len(counts)) / len(counts)
     )
-    few = len(rows) <= ALL_ROWS_UP_TO and not settings.fixed_landmarks
+    few = len(rows) <= FEW_ROWS and not settings.fixed_landmarks
     indices = stratified(codes, len(rows) if few else min(LEFT_OUT_ROWS, len(rows) // 3), rng)
     base, problem, planner = _features(rows, codes, indices, options, rng, session)
     features = base.projection
@@ -133,7 +133,7 @@ def _features(
     if linear and options.alpha in ("auto", 0):
         # The linear discriminant ignores units, so its ridge must not depend on them.
         settings = settings.model_copy(update={"standardize": not rows.is_sparse})
-    if not options.n_kpca_components and not positive and len(rows) > 2 * ALL_ROWS_UP_TO:
+    if not options.n_kpca_components and not positive and len(rows) > 2 * FEW_ROWS:
         raise InputError(
             f"The {settings.kernel_name} kernel can be indefinite, so landmarks cannot serve it. "
             "Set n_kpca_components, such as 100, to work in its positive components."

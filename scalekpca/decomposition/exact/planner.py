@@ -16,7 +16,7 @@ from scalekpca.runtime.resources import TASK_SECONDS, Resources
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.block import block_width
 from scalekpca.storage.kernel_store import stored_bytes
-from scalekpca.tiling import round_up
+from scalekpca.tiling import FEW_ROWS, round_up
 
 # What to give up as memory gets short: blocks in the basis, spare starting vectors (in blocks),
 # and whether the warm start holds every row's coordinates.
@@ -31,7 +31,6 @@ _LEVELS = [
 _LAST_RESORTS = 3  # of the cuts: they are so slow that the solver gives up its spare vectors first
 _LEAST_TILE, _TILE_ROW_CELLS = 64, 2**20  # the rows of a lean tile take 8 MB, unless very wide
 _ON_RAM_DISK = ", or work_dir to a folder on a disk: this one is a RAM disk"
-_DENSE_UP_TO = 2000  # rows, where this process has the memory and does the work itself
 _MOST_PANELS = 24  # on a cluster, unless threads would idle: traffic grows with their number
 _FREE_BLOCK = 31  # vectors that cost little more than one, where fetching a tile is the work
 
@@ -156,7 +155,7 @@ class Planner:
         block = block_width(count)
         if solver == "auto":
             here = self.session.compute.kernel_storage == "auto" and not self.resources.worker_limit
-            small = n <= (_DENSE_UP_TO if here and self.resources.fits(100 * n * n) else 300)
+            small = n <= (FEW_ROWS if here and self.resources.fits(100 * n * n) else 300)
             solver = "dense" if small or 8 * count >= n else "block"
         # The warm start should cost less than the sweeps that it saves.
         landmarks = min(max(int(3 * n**0.5), 10 * count), 900 + 4 * count, n // 6)
@@ -232,7 +231,7 @@ class Planner:
         if session.device:
             holds = session.executor.in_process
             return ["recompute", "memory"] if holds else ["recompute"]
-        if len(self.rows) <= _DENSE_UP_TO:  # spares a small fit the look at the mounts
+        if len(self.rows) <= FEW_ROWS:  # spares a small fit the look at the mounts
             return ["recompute", "memory"]
         shared_disk = session.executor.on_this_machine
         if not shared_disk and session.work_dir.named:

@@ -20,6 +20,7 @@ from scalekpca.prepare.problem import Problem
 from scalekpca.prepare.settings import Settings
 from scalekpca.rows.source import Rows
 from scalekpca.runtime.session import Session
+from scalekpca.tiling import FEW_ROWS
 
 _KEPT_BYTES = 250e6
 
@@ -172,7 +173,7 @@ def _float32_suffices(
 ) -> bool:
     """Whether rounding is a small part of approx_tol, judged on the held-out rows."""
     asked, (points, weights) = session.compute.precision, sketch.held_out
-    if asked == "float64" or (asked == "auto" and weights.sum() <= 2000):
+    if asked == "float64" or (asked == "auto" and weights.sum() <= FEW_ROWS):
         return False
     every = slice(None, None, max(1, len(points) // 1000))
     errors = float32_errors(projection, points[every], true[every])
