@@ -1,16 +1,8 @@
 """The machine's speeds, by which plans are compared, tasks are sized and times are foretold."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 FLOAT32_BYTES, FLOAT64_BYTES = 4, 8
-
-
-class StorageRate(NamedTuple):
-    """Seconds a byte, to store a tile and to get it back."""
-
-    write: float
-    read: float
 
 
 @dataclass(frozen=True)
@@ -29,10 +21,12 @@ class Rates:
     card_held_entry: float = 4e-12  # seconds to read a held entry for its two products
     card_fused_entry: float = 1.3e-12  # seconds to make an entry and its mirror, and multiply them
 
-    # Keeping tiles, in seconds a byte.
-    memory: StorageRate = StorageRate(0.25e-9, 0.05e-9)
-    cached_file: StorageRate = StorageRate(1e-9, 0.3e-9)
-    disk: StorageRate = StorageRate(2e-9, 2e-9)  # for all of a worker's threads together
+    # Storing a tile and getting it back, in seconds a byte.
+    memory_write: float = 0.25e-9
+    memory_read: float = 0.05e-9
+    cached_file_write: float = 1e-9
+    cached_file_read: float = 0.3e-9
+    disk_transfer: float = 2e-9  # either way, for all of a worker's threads together
 
     # Passes over the input, on one core. A cell is one feature of one row.
     task_cell: float = 3e-9  # seconds a cell, for a streamed task to read it

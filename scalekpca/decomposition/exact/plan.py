@@ -8,7 +8,7 @@ from scalekpca.rows.source import SAMPLE_ROWS, Rows, sample_rows
 from scalekpca.runtime.device import Device
 from scalekpca.runtime.executor import RESULTS_PER_THREAD
 from scalekpca.runtime.memory import machine_memory
-from scalekpca.runtime.rates import FLOAT32_BYTES, FLOAT64_BYTES, RATES, StorageRate
+from scalekpca.runtime.rates import FLOAT32_BYTES, FLOAT64_BYTES, RATES
 from scalekpca.runtime.resources import Resources
 from scalekpca.solvers.dense import ROWS_PER_LANCZOS_PAIR
 from scalekpca.tiling import round_up
@@ -211,17 +211,19 @@ class ExactPlan:
         if self.storage == "recompute":
             fetch = sweeps * compute
         else:
-            write, read = self._storage_rate(resources)
+            write, read = self._storage_rates(resources)
             fetch = compute + self.itemsize * (write + sweeps * read)
         triangle = self.n_rows**2 / 2 * (fetch + multiply)
         return (triangle + self._dense_seconds + self._warm_seconds) / resources.n_threads
 
-    def _storage_rate(self, resources: Resources) -> StorageRate:
+    def _storage_rates(self, resources: Resources) -> tuple[float, float]:
+        """A thread's seconds a byte, to store a tile and to get it back."""
         if self.storage != "zarr":
-            return RATES.memory
+            return RATES.memory_write, RATES.memory_read
         if not resources.remote_store and self.tile_bytes < machine_memory() / 2:
-            return RATES.cached_file
-        return StorageRate(*(rate * resources.threads_per_worker for rate in RATES.disk))
+            return RATES.cached_file_write, RATES.cached_file_read
+        disk = RATES.disk_transfer * resources.threads_per_worker
+        return disk, disk
 
     def _seconds_on(self, device: Device, resources: Resources) -> float:
         sweeps = self.expected_sweeps
