@@ -8,10 +8,16 @@ from scalekpca.centering import center_sample
 from scalekpca.operators.base import require_finite_kernel
 from scalekpca.prepare.problem import Problem
 
+_ROUNDING = 1e-12  # by which a sum of eigenvalues may fall short of the share
+_LEAST_GROWTH = 8  # each try adds at least one component for this many
+_GROWTH_MARGIN = 1.5  # on the fewest that could hold the rest, since later eigenvalues are smaller
+_GUESS_MARGIN = 1.05  # on the sample's count
+_SAMPLED_ROWS = 700  # whose whole spectrum is quick to find
+
 
 def count_holding(share: float, values: np.ndarray, total: float) -> int | None:
     """The fewest of these eigenvalues that hold the share. None if more are needed."""
-    enough = np.cumsum(values) >= share * total * (1 - 1e-12)
+    enough = np.cumsum(values) >= share * total * (1 - _ROUNDING)
     if enough.any():
         return int(enough.argmax()) + 1
     return None if values[-1] > 0 else max(1, int((values > 0).sum()))  # the rest is rounding
@@ -20,7 +26,8 @@ def count_holding(share: float, values: np.ndarray, total: float) -> int | None:
 def grown_count(share: float, values: np.ndarray, total: float, most: int) -> int:
     """The next number to try. No later eigenvalue is larger than the last."""
     at_least = (share * total - values.sum()) / values[-1]
-    return min(most, len(values) + max(len(values) // 8, math.ceil(1.5 * at_least)) + 2)
+    more = max(len(values) // _LEAST_GROWTH, math.ceil(_GROWTH_MARGIN * at_least))
+    return min(most, len(values) + more + 2)
 
 
 def likely_count(share: float, sampled: np.ndarray, most: int) -> int:
@@ -28,7 +35,7 @@ def likely_count(share: float, sampled: np.ndarray, most: int) -> int:
     values = sampled_spectrum(sampled)
     count = count_holding(share, values, values.sum()) or len(values)
     # A sample's spectrum is steeper than that of all rows, the more so towards its end.
-    return min(most, math.ceil(count * (1.05 + count / len(sampled))) + 1)
+    return min(most, math.ceil(count * (_GUESS_MARGIN + count / len(sampled))) + 1)
 
 
 def sampled_spectrum(sampled: np.ndarray) -> np.ndarray:
@@ -37,4 +44,4 @@ def sampled_spectrum(sampled: np.ndarray) -> np.ndarray:
 
 
 def sampled_kernel(problem: Problem) -> np.ndarray:
-    return problem.kernel.tile(problem.sample[:700], problem.sample[:700])
+    return problem.kernel.tile(problem.sample[:_SAMPLED_ROWS], problem.sample[:_SAMPLED_ROWS])

@@ -1,4 +1,8 @@
-"""The linear and cosine kernels through the d x d covariance of their features."""
+"""The linear and cosine kernels through the d x d covariance of their features.
+
+With F the N x d centred features, Kc = F F' has the nonzero eigenvalues of the scatter F'F.
+If F'F u = λ u, the kernel's eigenvector is F u / √λ, and a row's score is (f - mean)·u.
+"""
 
 from dataclasses import replace
 from functools import partial

@@ -1,4 +1,12 @@
-"""From scores back to the input's units: exactly for the linear kernel, and otherwise learned."""
+"""From scores back to the input's units: exactly for the linear kernel, and otherwise learned.
+
+Under the linear kernel, x = mean + Σ score · axis. Otherwise, with Z the scores of a sample and
+X its centred rows, kernel ridge regression gives
+
+    x(z) = intercept + k(z, Z) (Kc(Z, Z) + alpha I)⁻¹ X.
+
+Of few rows, all form the basis Z. Of more, the same regression runs on landmarks' features.
+"""
 
 import numpy as np
 
@@ -14,19 +22,24 @@ from scalekpca.points import squared_norms, typical_row
 from scalekpca.prepare.sampling import take
 from scalekpca.prepare.settings import Settings
 from scalekpca.rows.source import Rows, Scaling
+from scalekpca.runtime.rates import FLOAT64_BYTES
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.ridge import solve_dense_ridge
 from scalekpca.tiling import FEW_ROWS, spans
 
-_ROWS, _LANDMARKS, _TRIAL_ROWS = 20_000, 1000, 500
+_ROWS, _LANDMARKS = 20_000, 1000  # the most that the regression uses
+_TRIAL_ROWS = 500  # on which the width and alpha are chosen
 _CELLS = 2**24  # of the sample, which then takes 134 MB
-_WIDTHS, _ALPHAS = (1 / 8, 1 / 2, 2), np.logspace(-7, 1, 9)
+_WIDTHS = (1 / 8, 1 / 2, 2)  # to try, as multiples of the median rule's gamma
+_ALPHAS = np.logspace(-7, 1, 9)
+_LEAST_ALPHA, _LEAST_FREEDOM = 1e-10, 1e-12  # keep the leave-one-out error from dividing by zero
+_READ_ROWS, _TILE_ROWS = 8192, 1024  # taken at a time, to bound memory
 
 
 def loadings(projection: Projection) -> np.ndarray:
     """Under the linear kernel, the direction in scaled units that gives each of the values."""
     basis, total = projection.basis, np.zeros((projection.n_features, projection.width))
-    for span in basis.spans(8192):
+    for span in basis.spans(_READ_ROWS):
         for block, points in basis.part(span).blocks():
             total += points.T @ projection.weights[span][block]
     return total.T
@@ -57,7 +70,9 @@ def _sample_size(rows: Rows) -> int:
 def _memory(rows: Rows) -> int:
     n_sampled = _sample_size(rows)
     side = n_sampled if n_sampled <= FEW_ROWS else 2 * _LANDMARKS
-    return 8 * (2 * n_sampled * rows.n_features + 4 * side**2)
+    sample = 2 * n_sampled * rows.n_features  # raw and scaled
+    matrices = 4 * side**2
+    return FLOAT64_BYTES * (sample + matrices)
 
 
 def learn_inverse(model: Model, rows: Rows, settings: Settings, session: Session) -> Projection:
@@ -85,7 +100,7 @@ def learn_inverse(model: Model, rows: Rows, settings: Settings, session: Session
         basis, weights = _on_landmarks(
             kernel, scores, scores[order[: _LANDMARKS // 2]], targets, alpha
         )
-    sums = sum(kernel.tile(scores[span], basis).sum(axis=0) for span in spans(size, 1024))
+    sums = sum(kernel.tile(scores[span], basis).sum(axis=0) for span in spans(size, _TILE_ROWS))
     intercept = mean - sums / size @ weights
     return _unscaled(kernel, Rows.of(basis), weights, intercept, model.projection.scaling)
 
@@ -97,9 +112,9 @@ def _tuned(scores: np.ndarray, targets: np.ndarray, alphas: np.ndarray) -> tuple
     for kernel in (RBF(usual * factor) for factor in _WIDTHS):
         values, vectors = np.linalg.eigh(center_sample(kernel.tile(scores, scores), np.ones(n)))
         values, along = np.maximum(values, 0), vectors.T @ (targets - targets.mean(axis=0))
-        for alpha in np.maximum(alphas, 1e-10):
+        for alpha in np.maximum(alphas, _LEAST_ALPHA):
             left = alpha / (values + alpha)
-            freedom = np.maximum(vectors**2 @ left - 1 / n, 1e-12)
+            freedom = np.maximum(vectors**2 @ left - 1 / n, _LEAST_FREEDOM)
             error = squared_norms((vectors * left) @ along) @ freedom**-2
             trials.append((error, kernel, float(alpha)))
     return min(trials, key=lambda trial: trial[0])[1:]
@@ -116,11 +131,13 @@ def _on_landmarks(
 ) -> tuple[np.ndarray, np.ndarray]:
     features = FeatureMap.at(kernel, typical_row(landmarks)).extended(landmarks)
     for _ in range(2):  # the tails, which a random draw misses
-        left = np.concatenate([features.unexplained(scores[s]) for s in spans(len(scores), 1024)])
+        left = np.concatenate(
+            [features.unexplained(scores[s]) for s in spans(len(scores), _TILE_ROWS)]
+        )
         features = features.extended(scores[np.argsort(-left)[: _LANDMARKS // 4]])
     rank = features.rank
     sums, gram, cross = np.zeros(rank), np.zeros((rank, rank)), np.zeros((rank, targets.shape[1]))
-    for span in spans(len(scores), 1024):
+    for span in spans(len(scores), _TILE_ROWS):
         block = features(scores[span])
         sums += block.sum(axis=0)
         gram += block.T @ block

@@ -7,11 +7,14 @@ import numpy as np
 from scalekpca.model.fitted import Model
 from scalekpca.operators.projection import Projection
 from scalekpca.rows.source import Rows
+from scalekpca.runtime.rates import FLOAT64_BYTES
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
 
-_BLOCK = 4096
-_KEPT_BYTES = 40e6
+_BLOCK = 4096  # rows that are searched at a time
+_KEPT_FRACTION = 0.25  # of the memory, for scores that save a pass
+_KEPT_BYTES = 40e6  # the most, if the rows are not in memory
+_FLOAT32_SLACK, _FLOAT64_SLACK = 1e-5, 1e-9  # sizes this close may differ only by rounding
 
 
 def leading_entries(vectors: np.ndarray, slack: np.ndarray) -> np.ndarray:
@@ -27,11 +30,13 @@ def leading_entries(vectors: np.ndarray, slack: np.ndarray) -> np.ndarray:
 def oriented(model: Model, rows: Rows, session: Session, scores: np.ndarray | None = None) -> Model:
     """For a model that holds no eigenvectors. Without their `scores`, this takes a pass."""
     projection = model.projection
-    slack = np.full(projection.width, 1e-5 if projection.float32_reach else 1e-9)
-    room = session.resources().memory / 4
+    slack = np.full(
+        projection.width, _FLOAT32_SLACK if projection.float32_reach else _FLOAT64_SLACK
+    )
+    room = session.resources().memory * _KEPT_FRACTION
     if not rows.in_memory:  # keeping scores saves a pass, but memory must not grow with the rows
         room = min(room, _KEPT_BYTES)
-    if scores is None and 8 * len(rows) * projection.width < room:
+    if scores is None and FLOAT64_BYTES * len(rows) * projection.width < room:
         scores = projection.collect(rows, session)
     if scores is None:
         leaders: list[np.ndarray] = []

@@ -1,4 +1,9 @@
-"""Coordinates in the part of feature space that a set of landmarks spans."""
+"""Coordinates in the part of feature space that a set of landmarks spans.
+
+Measured from an origin o, the kernel is G(x, y) = k(x, y) - k(x, o) - k(o, y) + k(o, o). With the
+pivoted Cholesky factor R'R = G(L, L) of the landmarks L, a point's features are f(x) = G(x, L) R⁻¹.
+Its squared distance from their span is G(x, x) - |f(x)|².
+"""
 
 from dataclasses import dataclass
 
@@ -9,7 +14,8 @@ from scalekpca.kernels import Kernel
 from scalekpca.points import squared_norms, stack
 from scalekpca.runtime.executor import blas_threads
 
-_DEPENDENT = 1e-11  # a landmark that adds less than this share of its own size is left out
+_DEPENDENT = 1e-11  # a landmark that adds less than this fraction of its own size is left out
+_ROUNDING = 1e-13  # of the terms that cancel in a squared distance
 
 
 @dataclass(frozen=True)
@@ -82,4 +88,4 @@ class FeatureMap:
 def remainder(lengths: np.ndarray, explained: np.ndarray) -> np.ndarray:
     """Squared lengths less their explained part, and zero where only rounding is left."""
     left = lengths[0] - explained
-    return np.where(left > 1e-13 * lengths[1], left, 0)
+    return np.where(left > _ROUNDING * lengths[1], left, 0)

@@ -1,4 +1,8 @@
-"""Choosing landmarks from a weighted sample."""
+"""Choosing landmarks from a weighted sample.
+
+With weights w, k-means centres lower Σ w |x - nearest centre|². Randomly pivoted Cholesky draws
+each point in proportion to w times its squared distance from the span of the landmarks so far.
+"""
 
 from typing import Any, Protocol
 
@@ -13,8 +17,11 @@ from scalekpca.prepare.sampling import Sample
 from scalekpca.rows.source import Rows
 from scalekpca.tiling import spans
 
-_LLOYD_STEPS = 3
-_PIVOT_ROUNDS = 3
+_LLOYD_STEPS = 3  # landmarks need not be converged centres
+_PIVOT_ROUNDS = 3  # batches in which pivots are drawn, if none proves dependent
+_MOST_PIVOT_ROUNDS = 9  # with those that make up for dependent ones
+_LEAST_PIVOTS = 8  # in a batch
+_TILE_ROWS, _LLOYD_ROWS = 2048, 1024  # taken at a time, to bound memory
 _CENTERS_FRACTION = 0.75  # of the landmarks, under the usual rule
 
 
@@ -72,7 +79,7 @@ class LandmarkFit:
         # As in a Cholesky step, only the new landmarks' kernel values are needed.
         landmarks, inverse = self.map.basis[rank + 1 :], self.map.whitening[rank + 1 :, rank:]
         overlap = self.map(landmarks)[:, :rank]
-        for span in spans(len(known), 2048):
+        for span in spans(len(known), _TILE_ROWS):
             residual = self.map.gram(self.sample.points[span], landmarks)
             residual -= known[span] @ overlap.T
             self._features[span, rank : self.map.rank] = residual @ inverse
@@ -91,8 +98,8 @@ class LandmarkFit:
 
     def add_pivots(self, rank: int) -> None:
         """Grow to `rank` by randomly pivoted Cholesky: draw rows by what is left unexplained."""
-        batch = max(8, -(-(rank - self.map.rank) // _PIVOT_ROUNDS))
-        for _ in range(3 * _PIVOT_ROUNDS):
+        batch = max(_LEAST_PIVOTS, -(-(rank - self.map.rank) // _PIVOT_ROUNDS))
+        for _ in range(_MOST_PIVOT_ROUNDS):
             before = self.map.rank
             if before >= rank:
                 return
@@ -114,7 +121,8 @@ def lloyd(sample: Sample, centers: np.ndarray) -> np.ndarray:
     middle = np.median(centers, axis=0)
     unit = 1 / (np.median(np.abs(centers - middle).max(axis=1)) or 1)
     blocks = [
-        factor(points[span] - middle, unit, [1.0], np.float32) for span in spans(len(points), 1024)
+        factor(points[span] - middle, unit, [1.0], np.float32)
+        for span in spans(len(points), _LLOYD_ROWS)
     ]
     for _ in range(_LLOYD_STEPS):
         scaled = (centers - middle) * unit

@@ -1,4 +1,9 @@
-"""One pass over all rows: their covariance along a sketch's axes, and what checks it."""
+"""One pass over all rows: their covariance along a sketch's axes, and what checks it.
+
+A row's values are z = (l, c): its mean kernel term, then its coordinates. The pass sums z, z z' and
+k(x, x). With m the mean of c, the scatter is Σ c c' - N m m'. A row's squared distance from the
+axes is k(x, x) - 2 l - |c|².
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +17,8 @@ from scalekpca.points import squared_norms, stack
 from scalekpca.rows.source import Rows
 from scalekpca.runtime.session import Session
 
-_CANDIDATES = 64
+_CANDIDATES = 64  # rows farthest from the axes, among which the worst explained are sought
+_WORK_PER_LANDMARK = 3  # a row's cost in kernel values, allowing for the sums and probes
 
 Probe = Callable[[int, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 """Takes a block's first row number, points, values, and squared distances from the axes."""
@@ -37,7 +43,7 @@ class Outliers(NamedTuple):
 
 @dataclass
 class FeatureMoments:
-    """Sums over rows. A row's values are its likeness to the mean, then its coordinates."""
+    """Sums over rows. A row's values are its mean kernel term, then its coordinates."""
 
     n_rows: int
     values: np.ndarray
@@ -81,10 +87,13 @@ def feature_moments(
     probe: Probe | None = None,
 ) -> FeatureMoments:
     """If `out` is given, it receives every row's coordinates."""
-    totals: list[FeatureMoments] = []
+    moments: list[FeatureMoments] = []
 
     def merge(span: slice, result: tuple[FeatureMoments, list[np.ndarray]]) -> None:
-        totals[0].add(result[0]) if totals else totals.append(result[0])
+        if moments:
+            moments[0].add(result[0])
+        else:
+            moments.append(result[0])
         if out is not None:
             np.concatenate(result[1], out=out[span])
 
@@ -96,9 +105,9 @@ def feature_moments(
         (projection.placed(session), probe, out is not None, height),
         merge,
         width=0 if out is None else projection.width,
-        work=3 * len(projection.basis),
+        work=_WORK_PER_LANDMARK * len(projection.basis),
     )
-    return totals[0]
+    return moments[0]
 
 
 def distances_from_axes(own: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -109,7 +118,7 @@ def distances_from_axes(own: np.ndarray, values: np.ndarray) -> np.ndarray:
 def _sum_part(
     rows: Rows, projection: Projection, probe: Probe | None, keep: bool, height: int
 ) -> tuple[FeatureMoments, list[np.ndarray]]:
-    totals, kept = [], []
+    moments, kept = [], []
     for span, points in rows.blocks(height):
         values = projection.values(points, groups := projection.by_precision(points))
         own = projection.kernel.diagonal(points)
@@ -119,11 +128,11 @@ def _sum_part(
         # The values hold no more digits than their tiles did.
         rounded = values.astype(groups[-1].source.dtype, copy=False)
         sums, products = column_sums(values), (rounded.T @ rounded).astype(np.float64)
-        totals.append(
+        moments.append(
             FeatureMoments(len(points), sums, products, float(own.sum()), probed, outliers)
         )
-        if len(totals) > 1:
-            totals[0].add(totals.pop())
+        if len(moments) > 1:
+            moments[0].add(moments.pop())
         if keep:
             kept.append(rounded[:, 1:])
-    return totals[0], kept
+    return moments[0], kept

@@ -1,4 +1,12 @@
-"""A low-rank picture of the kernel, made on a sample. Nyström and the exact method build on it."""
+"""A low-rank sketch of the kernel, made on a sample. Nyström and the exact method build on it.
+
+With f the landmarks' features, and w and m the sample's weights and mean, the axes U and their
+variances are the eigenpairs of Σ w (f - m)(f - m)'. Then
+
+    k(x, y) ≈ l(x) + l(y) + c(x)·c(y),    c(x) = U' (f(x) - m),
+
+where the mean kernel term l(x) is x's kernel value with that mean, less half of the mean's own.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -17,6 +25,11 @@ from scalekpca.runtime.session import Session
 _HELD_OUT = 0.3  # of the pool, to judge landmarks by rows that did not shape them
 _HITS = 32  # probes expected in a group that is large enough to matter
 _SPARE_LANDMARKS = 40  # of the leverage sample, beyond two for each component
+_MOST_PROBES = 2000  # expected, since their whole kernel matrix is formed
+_SLIPPED_DRAWS = 4  # a group that expects this few draws may get none
+_POWER_VECTORS, _POWER_STEPS = 4, 12  # of subspace iteration, for a rough largest eigenvalue
+_LEAST_RIDGE, _TINY = 1e-9, 1e-300  # of the total variance, and in place of zero
+NEGLIGIBLE_VARIANCE = 1e-13  # relative. An axis with less holds only rounding.
 
 
 @dataclass(frozen=True)
@@ -31,7 +44,7 @@ class Sketch:
     @property
     def numerical_rank(self) -> int:
         """How many axes hold more than rounding."""
-        return int((self.variances > 1e-13 * self.variances.max(initial=0)).sum())
+        return int((self.variances > NEGLIGIBLE_VARIANCE * self.variances.max(initial=0)).sum())
 
     @property
     def total_unexplained(self) -> float:
@@ -65,12 +78,13 @@ class Sketch:
         mass = weights * self.unexplained
         if not mass.any():
             return 0.0
-        chances = np.minimum(mass * min(_HITS / scale, 2000 / mass.sum()), 1)
+        chances = np.minimum(mass * min(_HITS / scale, _MOST_PROBES / mass.sum()), 1)
         drawn = rng.random(len(mass)) < chances
         if drawn.sum() < 2:
             return float(mass.sum())
         # A group this small could have slipped between the draws.
-        slipped = 4 * (mass[drawn] / chances[drawn] - self.unexplained[drawn]).mean()
+        per_draw = (mass[drawn] / chances[drawn] - self.unexplained[drawn]).mean()
+        slipped = _SLIPPED_DRAWS * per_draw
         known = self.features(points[drawn])
         left_out = self.features.gram(points[drawn], points[drawn])
         left_out -= known @ known.T
@@ -88,7 +102,7 @@ def leverage_sample(
 ) -> Pool:
     """Sample rows by ridge leverage, so that every direction that matters is well represented.
 
-    A row scores what a few landmarks cannot explain of it by directions that many rows share.
+    A row scores what a few landmarks cannot explain of it by directions common to many rows.
     Those directions come from other rows than the landmarks, or a rare group that happened to
     supply a landmark would pass for a common one.
     """
@@ -99,9 +113,9 @@ def leverage_sample(
     features = fit.map(others) if len(others) else fit.features
     variances, axes = np.linalg.eigh(features.T @ features)
     variances = np.maximum(variances, 0)
-    ridge = max(variances[:-count].max(initial=0), 1e-9 * variances.sum(), 1e-300)
-    shared = axes * np.sqrt(variances / (variances + ridge))
-    common = replace(fit.map, whitening=fit.map.whitening @ shared, offset=fit.map.offset @ shared)
+    ridge = max(variances[:-count].max(initial=0), _LEAST_RIDGE * variances.sum(), _TINY)
+    damped = axes * np.sqrt(variances / (variances + ridge))
+    common = replace(fit.map, whitening=fit.map.whitening @ damped, offset=fit.map.offset @ damped)
     return draw_pool(problem.rows, common.unexplained, size, rng, session, work=2 * rank)
 
 
@@ -131,7 +145,7 @@ def _origin(problem: Problem) -> FeatureMap:
 
 
 def _largest_eigenvalue(matrix: np.ndarray, rng: np.random.Generator) -> float:
-    block = rng.normal(size=(len(matrix), 4))
-    for _ in range(12):
+    block = rng.normal(size=(len(matrix), _POWER_VECTORS))
+    for _ in range(_POWER_STEPS):
         block = np.linalg.qr(matrix @ block)[0]
     return np.linalg.eigvalsh(block.T @ matrix @ block)[-1]

@@ -1,4 +1,12 @@
-"""How far rounding moves a product with the kernel matrix, measured on sampled rows of it."""
+"""How far rounding moves a product with the kernel matrix, measured on sampled rows of it.
+
+For rough unit eigenvectors v, and the Frobenius norm |K| as the sample estimates it,
+
+    float64 noise = a few eps |K| + a few |K - K'|
+    float32 noise = a few max |(K in float32 - K) v| + the float64 noise.
+
+float32 is used only where its noise is a small part of tol times the smallest wanted eigenvalue.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -22,8 +30,16 @@ from scalekpca.runtime.session import Session
 Precision = Literal["float32", "float64"]
 
 _SAFETY = 3  # the measured error is itself an estimate
-_SHARE_OF_TOL = 0.35  # that rounding may take, leaving the rest to the solver
-_TEST_VECTORS = 16
+_FRACTION_OF_TOL = 0.35  # that rounding may take, leaving the rest to the solver
+_TEST_VECTORS = 16  # the sample's leading eigenvectors, on which float32 is tried
+_LEAST_PROBES, _MOST_PROBES = 50, 256  # rows to draw, with one more for each component
+_WORK_PER_PROBE = 3  # in float32 kernel values: one of those, and one in float64
+_FLOAT64_ROUNDINGS, _SKEW_SAFETY = 32, 4  # times eps |K|, and times |K - K'|
+_LEAST_NOISE = 1e-290  # so that it can be divided by
+_FLOAT32_NORMS = 1e-25, 1e30  # well within float32's range
+_REACH = 2  # times the farthest checked row, out to which new rows may use float32
+_NEGATIVE = 1e-6  # of the largest eigenvalue. One further below zero shows an indefinite kernel.
+_ASYMMETRY = 1e-4  # relative; more is a fault in the user's kernel, and not rounding
 
 
 @dataclass(frozen=True)
@@ -35,10 +51,11 @@ class Rounding:
     @property
     def indefinite(self) -> bool:
         spectrum = self.spectrum
-        return bool(spectrum[-1] < -max(1e-6 * spectrum.max(initial=0), self.noise["float64"]))
+        slack = max(_NEGATIVE * spectrum.max(initial=0), self.noise["float64"])
+        return bool(spectrum[-1] < -slack)
 
     def float32_meets(self, tol: float, eigenvalue: float) -> bool:
-        return self.noise["float32"] <= _SHARE_OF_TOL * tol * eigenvalue
+        return self.noise["float32"] <= _FRACTION_OF_TOL * tol * eigenvalue
 
     def choose(self, asked: str, tol: float, eigenvalue: float) -> Precision:
         """The tile type that resolves this eigenvalue to `tol`."""
@@ -62,7 +79,7 @@ def choose_precision(asked: str, float32_meets: bool, target: str) -> Precision:
 
 def float32_reach(largest_checked: float) -> float:
     """The squared norm up to which new rows may use float32: twice as far out as any checked."""
-    return 4 * float(largest_checked)
+    return _REACH**2 * float(largest_checked)
 
 
 def float32_errors(projection: Projection, points: np.ndarray, true: np.ndarray) -> np.ndarray:
@@ -72,31 +89,33 @@ def float32_errors(projection: Projection, points: np.ndarray, true: np.ndarray)
 
 def in_float32_range(size: float) -> bool:
     """Whether a matrix of this norm keeps its sums and its smallest terms within float32."""
-    return 1e-25 < size < 1e30
+    least, most = _FLOAT32_NORMS
+    return least < size < most
 
 
 def float64_noise(size: float) -> float:
     """How far float64 may move a product of a unit vector with a matrix of this norm."""
-    return max(32 * float(np.finfo(float).eps) * size, 1e-290)
+    return max(_FLOAT64_ROUNDINGS * float(np.finfo(float).eps) * size, _LEAST_NOISE)
 
 
 def measure_rounding(
     problem: Problem, count: int, try_float32: bool, rng: np.random.Generator, session: Session
 ) -> Rounding:
     """Rounding grows with a row's norm, so the sample favours the extreme rows."""
-    pool = draw_pool(problem.rows, squared_norms, min(50 + count, 256), rng, session)
+    n_probes = min(_LEAST_PROBES + count, _MOST_PROBES)
+    pool = draw_pool(problem.rows, squared_norms, n_probes, rng, session)
     sample = points, weights = pool.first(1)
     true = problem.kernel.tile(points, points)
     require_finite_kernel(true)
     size = _norm(true, weights)
     # The two halves round differently, so their difference shows what float64 itself loses.
     skew = _norm(true - true.T, weights)
-    if own_names(problem.kernel) and skew > 1e-4 * size:
+    if own_names(problem.kernel) and skew > _ASYMMETRY * size:
         raise InputError(
             "The kernel is not symmetric: it gives other values when its two rows change places. "
             "Mend it, or make a kernel from it with kernels.Constructed."
         )
-    noise64 = float64_noise(size) + 4 * skew
+    noise64 = float64_noise(size) + _SKEW_SAFETY * skew
     noise: dict[Precision, float] = {"float32": np.inf, "float64": noise64}
 
     spectrum = np.empty(0)
@@ -123,17 +142,17 @@ def _float32_error(
 
     float32 runs where the sweeps will, and float64 always on the processor.
     """
-    totals = np.zeros((len(coefficients) + 1, len(offset)))
+    sums = np.zeros((len(coefficients) + 1, len(offset)))
     arguments = (problem.kernel, sample.points, coefficients, offset, session.device)
     session.stream(
         "Checking precision",
         _compare_part,
         problem.rows,
         arguments,
-        lambda _, part: totals.__iadd__(part),
-        work=3 * len(coefficients),
+        lambda _, part: sums.__iadd__(part),
+        work=_WORK_PER_PROBE * len(coefficients),
     )
-    errors, squared_lengths = totals[:-1], totals[-1]
+    errors, squared_lengths = sums[:-1], sums[-1]
     squares = sample.weights @ errors**2 / np.where(squared_lengths > 0, squared_lengths, 1)
     return float(np.sqrt(np.nan_to_num(squares, nan=np.inf).max()))
 
@@ -146,7 +165,7 @@ def _compare_part(
     offset: np.ndarray,
     device: Device | None,
 ) -> np.ndarray:
-    totals, for_device = np.zeros((len(probes) + 1, len(offset))), []
+    sums, for_device = np.zeros((len(probes) + 1, len(offset))), []
     rows = rows.holding(rows.read())
     for _, points in rows.blocks():
         true = kernel.tile(probes, points)
@@ -154,13 +173,13 @@ def _compare_part(
         if device:
             for_device.append(vectors)
         else:
-            totals[:-1] += kernel.tile(probes, points, np.float32) @ vectors.astype(np.float32)
-        totals[:-1] -= true @ vectors
-        totals[-1] += squared_norms(vectors.T)
+            sums[:-1] += kernel.tile(probes, points, np.float32) @ vectors.astype(np.float32)
+        sums[:-1] -= true @ vectors
+        sums[-1] += squared_norms(vectors.T)
     if device:  # in one product, whose sums are as long as a sweep's
         rectangle = Rectangle(kernel, "float32", device, Rows.of(probes), rows)
-        totals[:-1] += rectangle.times_unchecked(np.vstack(for_device))
-    return totals
+        sums[:-1] += rectangle.times_unchecked(np.vstack(for_device))
+    return sums
 
 
 def _norm(sampled: np.ndarray, weights: np.ndarray) -> float:

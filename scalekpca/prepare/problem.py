@@ -24,6 +24,7 @@ from scalekpca.storage.checkpoints import Checkpoints, digest
 
 CONSTANT = "The data is constant: all rows are equal, so every component is zero."
 _DECIDE_THE_KERNEL = ("gamma", "degree", "coef0", "standardize", "random_state")
+_CONSTANT_ROUNDINGS = 4  # times eps and the mean, within which a column's deviation is rounding
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def deviations(mean: np.ndarray, variance: np.ndarray, indicators: tuple[int, ..
     Indicators keep their scale, or a rare category would lie as far out as a gross error does.
     """
     deviation = np.sqrt(variance)
-    varies = deviation > 4 * np.finfo(float).eps * np.abs(mean)
+    varies = deviation > _CONSTANT_ROUNDINGS * np.finfo(float).eps * np.abs(mean)
     deviation[list(indicators)] = 1
     return np.where(varies, deviation, np.inf)
 

@@ -1,4 +1,9 @@
-"""Weighted samples that favour unusual rows, drawn in a pass whatever the order or chunking."""
+"""Weighted samples that favour unusual rows, drawn in a pass whatever the order or chunking.
+
+This is priority sampling. Each row has a score s and a uniform ticket u in (0, 1]. With t the
+(size + 1)th largest s / u, a row is drawn if u is below its rate, max(s / t, size / N). It then
+stands for 1 / min(rate, 1) rows, so that weighted sums estimate those over all rows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,8 +17,9 @@ from scalekpca.rows.source import Rows, require_finite, sample_rows
 from scalekpca.runtime.session import Session
 
 _RANKED_ROWS, _RANKED_CELLS = 2**19, 2**26  # up to which ranking all rows takes a moment
-_DRAWN_SHARE = 8  # one in this many of those is drawn from more, and held: at most 67 MB
-_TILT = 0.01
+_DRAWN_ONE_IN = 8  # one in this many of those is drawn from more, and held: at most 67 MB
+_TILT = 0.01  # the most by which a feature's weight in a norm differs from 1
+_ROUNDING = 1e-12  # of a rate, within which a ticket counts as equal to it
 
 Score = Callable[[np.ndarray], np.ndarray]
 
@@ -32,16 +38,16 @@ class Pool:
     tickets: np.ndarray
     largest_score: float
 
-    def first(self, share: float) -> Sample:
-        """The sample that `share` of the draws would have given."""
-        return self._sample(self.tickets, share)
+    def first(self, fraction: float) -> Sample:
+        """The sample that `fraction` of the draws would have given."""
+        return self._sample(self.tickets, fraction)
 
-    def last(self, share: float) -> Sample:
-        """Likewise, but sharing with `first(1 - share)` only rows that are drawn more than once."""
-        return self._sample(np.minimum(self.rates, 1) - self.tickets, share)
+    def last(self, fraction: float) -> Sample:
+        """Likewise, but overlapping `first(1 - fraction)` only in rows drawn more than once."""
+        return self._sample(np.minimum(self.rates, 1) - self.tickets, fraction)
 
-    def _sample(self, tickets: np.ndarray, share: float) -> Sample:
-        chances = np.minimum(share * self.rates, 1)
+    def _sample(self, tickets: np.ndarray, fraction: float) -> Sample:
+        chances = np.minimum(fraction * self.rates, 1)
         drawn = tickets <= chances
         return Sample(self.points[drawn], 1 / chances[drawn])
 
@@ -64,7 +70,7 @@ def draw_pool(
     threshold = _threshold(scores / tickets, size)
     by_score = scores / threshold if threshold else np.where(scores > 0, np.inf, 0)
     rates = np.maximum(by_score, uniform_rate)
-    drawn = tickets < rates * (1 - 1e-12)  # the row that set the threshold is not drawn
+    drawn = tickets < rates * (1 - _ROUNDING)  # the row that set the threshold is not drawn
     points = take(rows, indices[drawn].astype(np.int64), session)
     return Pool(points, rates[drawn], tickets[drawn], largest)
 
@@ -77,7 +83,7 @@ def stratified_by_norm(rows: Rows, rng: np.random.Generator, session: Session) -
     """
     size = sample_rows(rows.width)
     if len(rows) > (most := max(size, min(_RANKED_ROWS, _RANKED_CELLS // rows.width))):
-        drawn = np.sort(rng.choice(len(rows), max(size, most // _DRAWN_SHARE), replace=False))
+        drawn = np.sort(rng.choice(len(rows), max(size, most // _DRAWN_ONE_IN), replace=False))
         rows = Rows.of(take(rows, drawn, session))
     order = np.argsort(session.collect("Sampling", _norms, rows))
     return take(rows, np.sort(order[(2 * np.arange(size) + 1) * len(rows) // (2 * size)]), session)

@@ -21,7 +21,8 @@ from scalekpca.options import Options
 from scalekpca.points import as_points
 from scalekpca.tiling import FEW_ROWS
 
-_COUNT_FOR_A_SHARE = 10
+_COUNT_FOR_A_SHARE = 10  # components to plan for, until the spectrum is known
+_USUAL_TOL = 1e-4  # for tol="auto". Few rows are solved as far as float64 goes.
 
 
 def _a_kernel(kernel: Any) -> Any:
@@ -56,7 +57,7 @@ Points = Annotated[
 
 
 class KernelSettings(Options):
-    """What kernel PCA and Fisher's analysis share."""
+    """What kernel PCA and Fisher's analysis have in common."""
 
     kernel: AnyKernel = Field(default="linear", description="a kernel")
     gamma: Gamma = Field(default=None, description="a number, at least 0, or 'median' or 'scale'")
@@ -137,5 +138,5 @@ class Settings(KernelSettings):
 
     def tolerance(self, n_rows: int) -> float:
         if self.tol == "auto":
-            return 0.0 if n_rows <= FEW_ROWS else 1e-4
+            return 0.0 if n_rows <= FEW_ROWS else _USUAL_TOL
         return self.tol

@@ -13,6 +13,11 @@ from scalekpca.rows.source import Rows, is_finite, require_finite, sample_rows
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import spans
 
+_NARROW = 64  # features, below which sums are faster with each column contiguous
+_COPIED_FROM = 4096  # features, from which a block is copied for its product with itself
+_CACHED_CELLS, _LEAST_HEIGHT = 65536, 256  # of a block, to stay in cache
+_ROWS_PER_FEATURE = 4  # the least in a block that gives a d x d result
+
 Features = Callable[[np.ndarray], np.ndarray]
 
 
@@ -36,7 +41,7 @@ class Moments(NamedTuple):
                 squares = (block.T @ block).toarray() - n * np.outer(mean, mean)
             return cls(n, mean, squares, np.empty(0), np.empty(0))
         # Measured from the first row, a constant column has exactly no variance.
-        columns = block.T.astype(np.float64, order="C" if block.shape[1] < 64 else "F")
+        columns = block.T.astype(np.float64, order="C" if block.shape[1] < _NARROW else "F")
         low, high, first = columns.min(axis=1), columns.max(axis=1), columns[:, 0].copy()
         columns -= first[:, None]
         mean = column_sums(columns.T) / len(block)
@@ -44,7 +49,7 @@ class Moments(NamedTuple):
         if origin is None:
             squares = squared_norms(columns)
         else:  # BLAS has crashed on a very large product of one buffer with itself
-            squares = columns @ (columns if len(columns) < 4096 else columns.copy()).T
+            squares = columns @ (columns if len(columns) < _COPIED_FROM else columns.copy()).T
             first -= origin
         return cls(len(block), first + mean, squares, low, high)
 
@@ -110,8 +115,8 @@ def _statistics_part(
     rows: Rows, indices: np.ndarray, origin: np.ndarray | None, features: Features | None
 ) -> tuple[Moments, np.ndarray]:
     block = rows.read()
-    height = max(min(256, rows.block_rows), 65536 // rows.width)  # to stay in cache
-    height = height if origin is None else max(height, 4 * rows.n_features)
+    height = max(min(_LEAST_HEIGHT, rows.block_rows), _CACHED_CELLS // rows.width)
+    height = height if origin is None else max(height, _ROWS_PER_FEATURE * rows.n_features)
     parts = (block[span] for span in spans(len(block), len(block) if rows.is_sparse else height))
     measured = (Moments.of(features(part) if features else part, origin) for part in parts)
     moments = reduce(Moments.merged, measured)

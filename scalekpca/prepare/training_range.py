@@ -9,6 +9,12 @@ from scalekpca.prepare.statistics import ColumnStatistics
 from scalekpca.rows.names import listed
 from scalekpca.rows.source import Scaling
 
+_MEDIAN_ROWS = 255  # that give a column's typical size
+_MANY = 0.05  # of the new rows, if they lie over half the training range outside it
+_FAR = 20  # training ranges outside, where one row is enough
+_SHRUNK, _SHRUNK_ROWS = 5, 10  # times smaller than is typical, in all of at least this many rows
+_LISTED = 5  # columns that a warning names
+
 
 class TrainingRange(NamedTuple):
     """Of each column. It is empty for sparse rows, whose columns are too rare to judge by."""
@@ -20,7 +26,9 @@ class TrainingRange(NamedTuple):
     @classmethod
     def of(cls, statistics: ColumnStatistics) -> "TrainingRange":
         typical = (
-            typical_row(np.abs(statistics.sample[:255]))[0] if statistics.low.size else np.empty(0)
+            typical_row(np.abs(statistics.sample[:_MEDIAN_ROWS]))[0]
+            if statistics.low.size
+            else np.empty(0)
         )
         return cls(statistics.low, statistics.high, typical)
 
@@ -30,10 +38,10 @@ class TrainingRange(NamedTuple):
             return np.empty(0, int)
         span = self.high - self.low
         beyond = np.maximum(self.low - new.sample, new.sample - self.high)
-        many = (beyond > span / 2).mean(axis=0) >= 0.05
-        far = np.maximum(self.low - new.low, new.high - self.high) > 20 * span
-        shrunk = np.maximum(-new.low, new.high) < self.typical / 5
-        shrunk &= (new.variance > 0) & (len(new.sample) >= 10)
+        many = (beyond > span / 2).mean(axis=0) >= _MANY
+        far = np.maximum(self.low - new.low, new.high - self.high) > _FAR * span
+        shrunk = np.maximum(-new.low, new.high) < self.typical / _SHRUNK
+        shrunk &= (new.variance > 0) & (len(new.sample) >= _SHRUNK_ROWS)
         return np.flatnonzero((many | far | shrunk) & (span > 0))
 
 
@@ -56,6 +64,7 @@ def changed_constants(
     if not said:
         return []
     return [
-        f"{source} differs in columns that were constant in training: {listed(said, 5)}. They have "
-        "no scale, so they do not move the scores. If they matter, fit on rows in which they vary."
+        f"{source} differs in columns that were constant in training: {listed(said, _LISTED)}. "
+        "They have no scale, so they do not move the scores. If they matter, fit on rows in which "
+        "they vary."
     ]

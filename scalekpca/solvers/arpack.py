@@ -9,7 +9,8 @@ from scalekpca.errors import ConvergenceError
 from scalekpca.solvers.base import Eigenpairs, Goal, Product, Start
 from scalekpca.solvers.block import solve_block
 
-_MAX_RESTARTS = 1000
+_MAX_RESTARTS = 1000  # unless max_iter is set
+_FINEST_TOL = 1e-10  # that eigsh is asked for. The block solver goes on from there.
 
 
 def solve_arpack(product: Product, start: Start, goal: Goal, capacity: int) -> Eigenpairs:
@@ -25,7 +26,9 @@ def solve_arpack(product: Product, start: Start, goal: Goal, capacity: int) -> E
     return solve_block(product, checked, replace(goal, max_iter=None), capacity)
 
 
-def lanczos(product: Product, first: np.ndarray, goal: Goal, finest: float = 1e-10) -> np.ndarray:
+def lanczos(
+    product: Product, first: np.ndarray, goal: Goal, finest: float = _FINEST_TOL
+) -> np.ndarray:
     """Eigenvectors from products with one vector at a time, or none if eigsh breaks down."""
     size = len(first)
     if size == 1:

@@ -1,4 +1,9 @@
-"""Block Davidson iteration: the top eigenpairs in few products, each of many vectors."""
+"""Block Davidson iteration: the top eigenpairs in few products, each of many vectors.
+
+With an orthonormal basis V, each eigenpair (θ, y) of V' A V gives a Ritz pair (θ, x = V y), whose
+residual is r = A x - θ x. Each sweep preconditions the residuals that are still too large, and
+adds them to V with one product. A full basis restarts from the best Ritz vectors.
+"""
 
 import numpy as np
 
@@ -8,8 +13,17 @@ from scalekpca.solvers.base import Eigenpairs, Goal, Product, Start
 from scalekpca.tensors import empty, fetched, moved
 from scalekpca.tiling import round_up, spans
 
-_MAX_SWEEPS = 1000
+LEAST_BLOCKS = 3  # in a basis: the Ritz vectors, the step that led to them, and new directions
+_MAX_SWEEPS = 1000  # unless max_iter is set
 _BLIND_SWEEPS = 3  # a random start needs this many before small residuals mean anything
+_LEAST_SPARE, _WANTED_PER_SPARE = 5, 6  # vectors in a block
+_BLAS_MULTIPLE = 8
+# A spare pair has emerged if its residual is within this much of its own value, or of the last
+# wanted one where tol is finer.
+_EMERGED, _EMERGED_TOL = 0.01, 1e-4
+_RESTART_ROWS, _RESTART_SPANS = 4096, 16  # a restart rotates the basis in spans, to copy little
+_LEAST_SQUARES = 1e-22, 0.1  # of a unit direction, that must be left in each round to keep it
+_GRAM_ROUNDING = 1e-14  # of a Gram matrix's largest eigenvalue
 
 
 def block_width(count: int) -> int:
@@ -17,7 +31,7 @@ def block_width(count: int) -> int:
 
     One short of a multiple of 8: BLAS favours those, and the row means take a column.
     """
-    return round_up(count + max(5, count // 6), 8) - 1
+    return round_up(count + max(_LEAST_SPARE, count // _WANTED_PER_SPARE), _BLAS_MULTIPLE) - 1
 
 
 def solve_block(product: Product, start: Start, goal: Goal, capacity: int) -> Eigenpairs:
@@ -75,7 +89,7 @@ def find_unsettled(values: np.ndarray, norms: np.ndarray, goal: Goal, covers: bo
     doubtful = values[spare] + norms[spare] > last + goal.allowed(last)
     if not covers:
         # The next pair down must emerge too: anything larger would have come up before it.
-        emerged = np.maximum(0.01 * values[spare], max(goal.tol, 1e-4) * last)
+        emerged = np.maximum(_EMERGED * values[spare], max(goal.tol, _EMERGED_TOL) * last)
         doubtful[:1] |= (norms[spare] > emerged)[:1]
     unsettled[spare] &= doubtful
     return unsettled
@@ -140,7 +154,7 @@ class Basis:
         step = _orthonormalize(np.pad(previous, ((0, self.used - len(previous)), (0, 0))), best)
         kept = np.hstack([best, step])
         count, size = kept.shape[1], len(self._vectors)
-        for span in spans(size, max(4096, size // 16)):
+        for span in spans(size, max(_RESTART_ROWS, size // _RESTART_SPANS)):
             for matrix in (self._vectors, self._products):
                 matrix[span, :count] = matrix[span, : self.used] @ moved(kept, to=matrix)
         projection = self._projection[: self.used, : self.used]
@@ -154,10 +168,10 @@ def _orthonormalize(block: np.ndarray, against: np.ndarray) -> np.ndarray:
     lengths = np.sqrt(fetched(squared_norms(block.T)))
     block = block / moved(np.where(lengths > 0, lengths, 1), to=block)
     # The first round drops what is dependent; the second restores the digits that cost.
-    for smallest in (1e-22, 0.1):
+    for smallest in _LEAST_SQUARES:
         if against.shape[1]:
             block -= against @ (against.T @ block)
         squares, axes = np.linalg.eigh(fetched(block.T @ block))
-        keep = squares > max(smallest, 1e-14 * squares.max(initial=0))
+        keep = squares > max(smallest, _GRAM_ROUNDING * squares.max(initial=0))
         block = block @ moved(axes[:, keep] / np.sqrt(squares[keep]), to=block)
     return block

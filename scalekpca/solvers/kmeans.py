@@ -12,7 +12,7 @@ import numpy as np
 from scalekpca.points import group_sums, squared_norms
 
 _MOST_STEPS = 100
-_SETTLED = 1e-4  # the share of the sum that a step must still remove
+_SETTLED = 1e-4  # the fraction of the sum that a step must still remove
 
 
 def nearest_centers(points: np.ndarray, centers: np.ndarray) -> np.ndarray:

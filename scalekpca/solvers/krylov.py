@@ -14,14 +14,20 @@ from scalekpca.tensors import fetched, triangular_factor
 
 _MAX_SWEEPS = 300
 _TIED = 30  # residuals, within which eigenvalues may hide one another
+_LOOSEST_TOL = 1e-4  # or many eigenvalues would count as tied
+_CROWD = 0.75  # of a block's width. With this many tied values, further copies may be missed.
+# The basis's eigenproblem is costly, so it is solved only when convergence is likely.
+_FIRST_CHECK_BLOCKS = 4  # beyond two vectors for each wanted pair
+_VECTORS_PER_MISSING = 1.5  # to add before the next check
+_LEAST_GROWTH = 20  # and at least one for this many in the basis
 
 
 def refined(product: Product, start: Start, goal: Goal, capacity: int, width: int) -> Start:
     """A random start turned into eigenvectors, or left as it is if they could be the wrong ones."""
     tracked = start.vectors.shape[1]
-    goal = replace(goal, tol=min(goal.tol, 1e-4))  # or many eigenvalues would count as tied
+    goal = replace(goal, tol=min(goal.tol, _LOOSEST_TOL))
     basis, directions = Basis(start.vectors, capacity), start.vectors[:, :width]
-    due = min(2 * goal.count + 4 * width, capacity - width)
+    due = min(2 * goal.count + _FIRST_CHECK_BLOCKS * width, capacity - width)
     for sweep in range(1, _MAX_SWEEPS):
         first = basis.used
         if not basis.extend(directions, product):
@@ -35,12 +41,13 @@ def refined(product: Product, start: Start, goal: Goal, capacity: int, width: in
         # All residuals lie in what is left over of the newest products.
         norms = np.linalg.norm(fetched(triangular_factor(directions)) @ leading[first:], axis=0)
         if not (missing := int(find_unsettled(values, norms, goal, covers=False).sum())):
-            if _crowded(values[: goal.count], np.maximum(norms, goal.noise), 3 * width // 4):
+            if _crowded(values[: goal.count], np.maximum(norms, goal.noise), int(_CROWD * width)):
                 break
             return Start(basis.combine(leading), products=basis.multiplied(leading), sweeps=sweep)
         if basis.used + width > capacity:
             basis.restart(coefficients, np.empty((0, 0)), tracked)
-        due = min(basis.used + max(3 * missing // 2, basis.used // 20), capacity - width + 1)
+        more = max(int(_VECTORS_PER_MISSING * missing), basis.used // _LEAST_GROWTH)
+        due = min(basis.used + more, capacity - width + 1)
     return start
 
 

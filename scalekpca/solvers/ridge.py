@@ -10,11 +10,12 @@ from scalekpca.solvers.block import Basis
 
 _MAX_SWEEPS = 300
 _ROUNDING = 1e-12  # of a matrix's trace, below which its eigenvalues mean nothing
+_TINY = 1e-300  # the ridge of a zero matrix
 
 
 def solve_dense_ridge(matrix: np.ndarray, targets: np.ndarray, ridge: float) -> np.ndarray:
     """For a matrix in memory, which is overwritten. The ridge is at least its rounding."""
-    matrix.flat[:: len(matrix) + 1] += max(ridge, _ROUNDING * abs(matrix.trace()), 1e-300)
+    matrix.flat[:: len(matrix) + 1] += max(ridge, _ROUNDING * abs(matrix.trace()), _TINY)
     return np.linalg.solve(matrix, targets)
 
 

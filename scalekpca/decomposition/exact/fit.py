@@ -42,6 +42,7 @@ _CLEAR = 30  # times the rounding, for a component that was not asked for by num
 _LIKELY_KEPT = 0.9  # of the components that are tried for a share of the variance
 _SMALL_SAMPLE_UP_TO = 4000  # rows, for which the rounding check's sample shows the spectrum well
 _TIED_ENTRIES = 1e-10, 1e-3  # the least and most that sizes may differ by and tie for the sign
+_TIED_RESIDUALS = 4  # within those bounds, sizes tie if they are this many residuals apart
 _LOW_RANK = {"eigen_solver": "low_rank", "kernel_storage": "none", "precision": "float64"}
 _INDEFINITE = (
     "The kernel is indefinite on these rows. The components are its largest positive ones, any "
@@ -210,7 +211,9 @@ def _model(problem: Problem, solution: _Solution, count: int) -> Model:
     residuals = (pairs.residuals + solution.noise) / divisors
 
     vectors = remove_means(pairs.vectors)  # so that new rows need no centring of their own
-    vectors *= np.sign(leading_entries(vectors, np.clip(4 * residuals, *_TIED_ENTRIES)))
+    vectors *= np.sign(
+        leading_entries(vectors, np.clip(_TIED_RESIDUALS * residuals, *_TIED_ENTRIES))
+    )
     vectors = np.ascontiguousarray(vectors)
     vectors[:, ~real] = 0
 

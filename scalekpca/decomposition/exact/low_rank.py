@@ -1,7 +1,12 @@
 """Exact eigenpairs with no sweep, where landmarks provably span nearly all of the kernel.
 
-What a projection in feature space leaves out is positive semi-definite. So its trace, which one
-pass gives, bounds every residual and every eigenvalue that could have been missed.
+With l a row's mean kernel term and c its coordinates along the sketch's axes,
+
+    k(x, y) = l(x) + l(y) + c(x)·c(y) + E(x, y),    trace(E) = Σ k(x, x) - 2 l(x) - |c(x)|².
+
+The remainder E is positive semi-definite, so its trace, which one pass gives, bounds every
+residual and every eigenvalue that could have been missed. Centring removes l. So with C the
+centred coordinates, each eigenpair (λ, u) of C'C gives the kernel's (λ, C u / √λ).
 """
 
 from dataclasses import replace
@@ -31,14 +36,13 @@ def solve_low_rank(
         return None
     rank = max(count, int((np.cumsum(variances[::-1]) > _DROPPED * allowed).sum()))
 
-    # k(x, y) is the two rows' likenesses, the product of their coordinates, and what is left out.
     mean_kernel_term = sketch.mean_kernel_term(problem)
     coordinates = sketch.projection(problem, sketch.axes[:, :rank], 0.0)
-    totals = feature_moments(rows, coordinates.beside(mean_kernel_term), session)
-    average_mean_term, mean = totals.average_mean_term, totals.mean
-    explained = 2 * n * average_mean_term + totals.products[1:, 1:].trace()
-    left_out = abs(totals.self_similarity - explained)
-    values, axes = (part[..., :count] for part in totals.principal_axes())
+    moments = feature_moments(rows, coordinates.beside(mean_kernel_term), session)
+    average_mean_term, mean = moments.average_mean_term, moments.mean
+    explained = 2 * n * average_mean_term + moments.products[1:, 1:].trace()
+    left_out = abs(moments.self_similarity - explained)
+    values, axes = (part[..., :count] for part in moments.principal_axes())
     if left_out + goal.noise > goal.tol * values[-1]:
         return None
 

@@ -11,10 +11,10 @@ from scalekpca.prepare.precision import Precision
 from scalekpca.rows.source import Rows
 from scalekpca.runtime.device import Device
 from scalekpca.runtime.memory import format_size
-from scalekpca.runtime.rates import RATES
+from scalekpca.runtime.rates import FLOAT64_BYTES, RATES
 from scalekpca.runtime.resources import TASK_SECONDS, Resources
 from scalekpca.runtime.session import Session
-from scalekpca.solvers.block import block_width
+from scalekpca.solvers.block import LEAST_BLOCKS, block_width
 from scalekpca.storage.kernel_store import stored_bytes
 from scalekpca.tiling import FEW_ROWS, round_up
 
@@ -33,6 +33,35 @@ _LEAST_TILE, _TILE_ROW_CELLS = 64, 2**20  # the rows of a lean tile take 8 MB, u
 _ON_RAM_DISK = ", or work_dir to a folder on a disk: this one is a RAM disk"
 _MOST_PANELS = 24  # on a cluster, unless threads would idle: traffic grows with their number
 _FREE_BLOCK = 31  # vectors that cost little more than one, where fetching a tile is the work
+
+_TINY_ROWS = 300  # for which the dense solver is chosen whatever the storage or scheduler
+_DENSE_ROWS_PER_COMPONENT = 8  # with no more, the block solver's basis is as large as the matrix
+_DENSE_ROOM = 100  # bytes an entry that must be free for a dense solve to be chosen by size
+
+# Lanczos widens its sweeps as the components reach each step.
+_LANCZOS_STEPS, _LANCZOS_WIDTHS = (20, 200), (8, 16, 32)
+_SPARE_VECTORS = 8  # with a block, a full set of spare starting vectors
+_LEAST_BLOCK = 16  # vectors that a block counts as in the basis, while memory is ample
+_RITZ_COST = 16  # of the basis's eigenproblem for each vector³, in a sweep's multiplications
+
+# The warm start's landmarks: enough for the rows and components, but cheaper than the sweeps saved.
+_LANDMARKS_PER_ROOT_ROW, _LANDMARKS_PER_COMPONENT = 3, 10
+_MOST_LANDMARKS, _MOST_PER_COMPONENT, _ROWS_PER_LANDMARK = 900, 4, 6
+_SETUP_MARGIN = 1.4  # on the memory for choosing them
+
+_TILES = {"float32": 640, "float64": 384}  # rows on a side, so that a tile stays in cache
+_LARGE_TILE = 1024  # for Zarr and sparse rows, where each tile has more overhead
+_LEAN_TILE = 256  # when memory is short, and the least panel on a card
+_TILE_MULTIPLE = 8  # which BLAS favours
+_PANEL_DIVISORS, _LEAN_PANEL_DIVISORS = (1, 2, 4), (4, 16, 256)  # for usual tiles, and lean ones
+_CARD_CUTS = 9  # panel sizes to try on a card, each half the last
+
+# Panels² for each thread or card. A sweep has about half that many tasks.
+_PAIRS_PER_THREAD, _WIDE_PAIRS_PER_THREAD, _CLUSTER_PAIRS_PER_THREAD = 24, 8, 4
+_PAIRS_PER_CARD = 8
+_WIDE_FEATURES = 300  # from which preparing a task's operands costs more than an idle moment
+_LEAST_TASK_SECONDS = 0.02  # shorter tasks are not worth scheduling
+_USABLE_DISK = 0.9  # of what is free
 
 
 @dataclass(frozen=True)
@@ -58,7 +87,7 @@ class Planner:
     def counting(self, count: int) -> "Planner":
         """The planner for at least this many components. LAPACK gives all at little more cost."""
         planner, n = replace(self, count=count), len(self.rows)
-        whole = self.solver in ("auto", "dense") and (n <= 300 or 8 * count >= n)
+        whole = self.solver in ("auto", "dense") and (n <= _TINY_ROWS or _are_many(count, n))
         return replace(self, count=n) if whole and replace(self, count=n).can_plan() else planner
 
     def can_plan(self) -> bool:
@@ -75,7 +104,7 @@ class Planner:
 
     def explain(self, tol: float) -> dict[str, str]:
         plan, resources = self.first_plan(tol), self.resources
-        whole = format_size(8 * plan.n_rows**2)
+        whole = format_size(FLOAT64_BYTES * plan.n_rows**2)
         tiles = f", as one triangle of {plan.tile} x {plan.tile} tiles"
         kept = {
             "recompute": "read from the input each sweep"
@@ -85,14 +114,15 @@ class Planner:
             "zarr": "in Zarr" + tiles,
             "none": "never formed",
         }
-        checked = plan.precision == "float32" and self.session.compute.precision == "auto"
+        precision: str = plan.precision
+        if precision == "float32" and self.session.compute.precision == "auto":
+            precision += ", or float64 if the rounding check asks for it"
         here, per_worker = self._memory(plan)
         disk = plan.tile_bytes if plan.storage == "zarr" else 0
         return {
             "Method": f"exact, {plan.solver} solver, tol {tol:g}",
             "Storage": f"{plan.storage}: the {whole} kernel is {kept[plan.storage]}",
-            "Precision": plan.precision
-            + checked * ", or float64 if the rounding check asks for it",
+            "Precision": precision,
             "Memory": resources.explain(here, per_worker),
             "Disk": f"{format_size(disk)} for the kernel" if disk else "none for the kernel",
             "Time": resources.explain_time(plan.seconds(resources)),
@@ -134,7 +164,7 @@ class Planner:
             return 0
         if self.resources.device:  # where a full block costs no more
             return block_width(self.count)
-        width = 8 if self.count < 20 else 16 if self.count < 200 else 32
+        width = _LANCZOS_WIDTHS[bisect(_LANCZOS_STEPS, self.count)]
         return width if width < block_width(self.count) else 0
 
     def fits(self, plan: ExactPlan) -> bool:
@@ -155,12 +185,14 @@ class Planner:
         block = block_width(count)
         if solver == "auto":
             here = self.session.compute.kernel_storage == "auto" and not self.resources.worker_limit
-            small = n <= (FEW_ROWS if here and self.resources.fits(100 * n * n) else 300)
-            solver = "dense" if small or 8 * count >= n else "block"
-        # The warm start should cost less than the sweeps that it saves.
-        landmarks = min(max(int(3 * n**0.5), 10 * count), 900 + 4 * count, n // 6)
-        while landmarks and 1.4 * setup_bytes(n, d, landmarks) > self.resources.memory:
-            landmarks = landmarks * 3 // 4
+            ample = here and self.resources.fits(_DENSE_ROOM * n * n)
+            small = n <= (FEW_ROWS if ample else _TINY_ROWS)
+            solver = "dense" if small or _are_many(count, n) else "block"
+        wanted = max(int(_LANDMARKS_PER_ROOT_ROW * n**0.5), _LANDMARKS_PER_COMPONENT * count)
+        most = min(_MOST_LANDMARKS + _MOST_PER_COMPONENT * count, n // _ROWS_PER_LANDMARK)
+        landmarks = min(wanted, most)
+        while landmarks and _SETUP_MARGIN * setup_bytes(n, d, landmarks) > self.resources.memory:
+            landmarks = landmarks * 3 // 4  # a quarter fewer
         if (
             not self.warm
             or storage == "none"
@@ -169,16 +201,18 @@ class Planner:
         ):
             landmarks = 0
         # Beyond this, the basis's own eigenproblem would cost more than a sweep.
-        most_vectors = int((n * n * block / 16) ** (1 / 3))
+        most_vectors = int((n * n * block / _RITZ_COST) ** (1 / 3))
         if self.given:
             block = max(block, _FREE_BLOCK)
 
         device = None if storage == "none" else self.resources.device
 
         for blocks, spare, holds in _LEVELS:
-            width = min(n, block + int(spare * (block + 8))) + count * (solver == "arpack")
-            usual = max(blocks * block, 16 * blocks if spare == 1 else 0)
-            capacity = min(n, max(3 * width, min(usual, most_vectors)))
+            width = min(n, block + int(spare * (block + _SPARE_VECTORS)))
+            if solver == "arpack":  # whose answer joins the start
+                width += count
+            usual = max(blocks * block, _LEAST_BLOCK * blocks if spare == 1 else 0)
+            capacity = min(n, max(LEAST_BLOCKS * width, min(usual, most_vectors)))
             room = device.leaves_room_for(n, d, capacity) if device else storage == "memory"
             cuts = (
                 _cuts_for_device(n, d + width, device)
@@ -207,20 +241,22 @@ class Planner:
 
     def _cuts(self, precision: Precision, storage: Storage, block: int) -> list[tuple[int, int]]:
         """The sides of a tile and of a panel, from the fastest to the leanest."""
-        n, tile = len(self.rows), 640 if precision == "float32" else 384
-        tile = 1024 if storage == "zarr" or self.rows.is_sparse else tile
-        tile = min(tile, round_up(n, 8))
+        n, tile = len(self.rows), _TILES[precision]
+        tile = _LARGE_TILE if storage == "zarr" or self.rows.is_sparse else tile
+        tile = min(tile, round_up(n, _TILE_MULTIPLE))
         # A store's tiles do not depend on the limit, so that the next run can reuse them.
-        least = tile if storage == "zarr" else min(tile, 256, self._least_tile)
+        least = tile if storage == "zarr" else min(tile, _LEAN_TILE, self._least_tile)
+        sizes = [(tile, divisor) for divisor in _PANEL_DIVISORS]
+        sizes += [(least, divisor) for divisor in _LEAN_PANEL_DIVISORS]
         cuts = []
-        for side, shrink in (tile, 1), (tile, 2), (tile, 4), (least, 4), (least, 16), (least, 256):
-            panel = _panel(n, self.rows.width, block, side, self.resources) // shrink
+        for side, divisor in sizes:
+            panel = _panel(n, self.rows.width, block, side, self.resources) // divisor
             cuts.append((side, max(1, panel // side) * side))
         return cuts
 
     @property
     def _least_tile(self) -> int:
-        return round_up(max(_LEAST_TILE, _TILE_ROW_CELLS // self.rows.width), 8)
+        return round_up(max(_LEAST_TILE, _TILE_ROW_CELLS // self.rows.width), _TILE_MULTIPLE)
 
     def _storages(self) -> list[Storage]:
         session, chosen = self.session, self.session.compute.kernel_storage
@@ -241,7 +277,7 @@ class Planner:
 
     def _remedy(self, plan: ExactPlan) -> str:
         if plan.solver == "dense":
-            if 8 * plan.count < plan.n_rows:
+            if not _are_many(plan.count, plan.n_rows):
                 return "set eigen_solver to 'auto'"
             return "set n_components to a small number, such as 10"
         if any(map(self.fits, self._plans(plan.precision, "recompute"))):
@@ -256,11 +292,15 @@ class Planner:
         return f"ask for at most {most} components" if most else "use fewer rows"
 
 
+def _are_many(count: int, n_rows: int) -> bool:
+    return _DENSE_ROWS_PER_COMPONENT * count >= n_rows
+
+
 def _cuts_for_device(n_rows: int, width: int, device: Device) -> list[tuple[int, int]]:
     """Equal panels, as few as keep every card busy, and then smaller ones."""
-    for_cards = 1 if device.n_cards == 1 else math.ceil(math.sqrt(8 * device.n_cards))
+    for_cards = 1 if device.n_cards == 1 else math.ceil(math.sqrt(_PAIRS_PER_CARD * device.n_cards))
     count = max(for_cards, math.ceil(n_rows / device.panel(width)))
-    panels = [max(256, math.ceil(n_rows / count / 2**halvings)) for halvings in range(9)]
+    panels = [max(_LEAN_TILE, math.ceil(n_rows / count / 2**cut)) for cut in range(_CARD_CUTS)]
     return [(min(device.tile, panel), panel) for panel in panels]
 
 
@@ -280,13 +320,14 @@ def _card_refusal(plan: ExactPlan) -> LimitError | None:
 def _panel(n_rows: int, n_features: int, width: int, tile: int, resources: Resources) -> int:
     """Enough tasks to keep every thread busy to the end, none too short or too long."""
     entry = RATES.entry_seconds(n_features, 2 * width)
-    # Each task prepares its own operands, which for wide rows costs more than an idle moment.
-    balanced = math.ceil(math.sqrt((24 if n_features < 300 else 8) * resources.n_threads))
-    worthwhile = max(2, int(n_rows * math.sqrt(entry / 0.02)))
+    pairs = _PAIRS_PER_THREAD if n_features < _WIDE_FEATURES else _WIDE_PAIRS_PER_THREAD
+    balanced = math.ceil(math.sqrt(pairs * resources.n_threads))
+    worthwhile = max(2, int(n_rows * math.sqrt(entry / _LEAST_TASK_SECONDS)))
     short = math.ceil(n_rows * math.sqrt(entry / TASK_SECONDS))
     if resources.worker_limit:
         short = min(short, _MOST_PANELS)
-        balanced = min(balanced, max(_MOST_PANELS, math.ceil(math.sqrt(4 * resources.n_threads))))
+        busy = math.ceil(math.sqrt(_CLUSTER_PAIRS_PER_THREAD * resources.n_threads))
+        balanced = min(balanced, max(_MOST_PANELS, busy))
     return round_up(n_rows / max(min(balanced, worthwhile), short), tile)
 
 
@@ -295,11 +336,11 @@ def _disk_refusal(plan: ExactPlan, session: Session) -> LimitError | None:
         return None
     work_dir = session.work_dir
     free = work_dir.free_bytes
-    if plan.tile_bytes > 0.9 * free:
+    if plan.tile_bytes > _USABLE_DISK * free:
         free += stored_bytes(work_dir.kernel_path)
-    if plan.tile_bytes <= 0.9 * free:
+    if plan.tile_bytes <= _USABLE_DISK * free:
         return None
-    most_rows = int(math.sqrt(2 * 0.9 * free / plan.itemsize))
+    most_rows = int(math.sqrt(2 * _USABLE_DISK * free / plan.itemsize))
     return LimitError(
         f"The {plan.precision} kernel of {plan.n_rows:,} rows needs {format_size(plan.tile_bytes)} "
         f"of disk, but {work_dir.named or 'the temporary folder'} has {format_size(free)} free, "

@@ -25,8 +25,11 @@ from scalekpca.storage.checkpoints import digest
 from scalekpca.tiling import spans
 
 _DISTANCES = "The diagonal is zero. If these are distances, give exp(-gamma * distances) instead."
-_SAMPLE_SIZE = 400
+_SAMPLE_SIZE = 400  # rows, whose part of the matrix gives a rough spectrum
 _ASYMMETRY = 1e-5  # relative; more than rounding to float32 or six decimals leaves
+_STORED_ROUNDINGS = 4  # times float32's, allowed for in a matrix that was stored in it
+_CACHED_CELLS, _LEAST_BLOCK_ROWS = 2**16, 4  # of a block, which is read several times over
+_SUSPECT_SQUARES = 1e280  # a sum this large, or NaN, calls for a look at each entry
 
 
 def stand_in(rows: Rows, settings: Settings, session: Session) -> Rows:
@@ -61,20 +64,20 @@ def prepare_precomputed(
     n = len(rows)
     indices = np.sort(rng.choice(n, min(n, _SAMPLE_SIZE), replace=False))
     probes = np.c_[np.ones(n), rng.standard_normal(n)] / np.sqrt(n)
-    totals = _MatrixSums(0 * probes, np.zeros(n), 0 * probes, np.zeros((len(indices),) * 2))
+    sums = _MatrixSums(0 * probes, np.zeros(n), 0 * probes, np.zeros((len(indices),) * 2))
 
     def add(columns: slice, span: slice, part: _MatrixSums) -> None:
-        totals.product[span] += part.product
-        totals.in_float32[span] += part.in_float32
-        totals.mirrored[columns] += part.mirrored
-        totals.sampled[np.ix_(within(indices, span), within(indices, columns))] = part.sampled
-        totals.trace, totals.squares = totals.trace + part.trace, totals.squares + part.squares
+        sums.product[span] += part.product
+        sums.in_float32[span] += part.in_float32
+        sums.mirrored[columns] += part.mirrored
+        sums.sampled[np.ix_(within(indices, span), within(indices, columns))] = part.sampled
+        sums.trace, sums.squares = sums.trace + part.trace, sums.squares + part.squares
 
     for columns, band in bands(rows):
         arguments = (columns, probes, indices)
         session.stream("Reading", _inspect, band, arguments, partial(add, columns))
 
-    size, skew = np.sqrt(totals.squares), np.abs(totals.product[:, 1] - totals.mirrored)
+    size, skew = np.sqrt(sums.squares), np.abs(sums.product[:, 1] - sums.mirrored)
     if np.linalg.norm(skew) > _ASYMMETRY * size / np.sqrt(n):
         raise InputError(
             f"The precomputed kernel is not symmetric: row {skew.argmax()} differs from that "
@@ -82,14 +85,14 @@ def prepare_precomputed(
         )
     # What the matrix lost in being stored is no part of the kernel either.
     single = rows.array.dtype.kind == "f" and rows.array.dtype.itemsize <= 4
-    stored = 4 * np.finfo(np.float32).eps * size / np.sqrt(n) * single
+    stored = _STORED_ROUNDINGS * np.finfo(np.float32).eps * size / np.sqrt(n) if single else 0.0
     noise64 = float64_noise(size) + stored + np.linalg.norm(skew)
     noise: dict[Precision, float] = {"float32": np.inf, "float64": noise64}
     if single and in_float32_range(size):
-        measured = np.linalg.norm(totals.in_float32 - totals.product, axis=0).max()
+        measured = np.linalg.norm(sums.in_float32 - sums.product, axis=0).max()
         noise["float32"] = noise64 + measured + float(np.finfo(np.float32).eps) * size
     weights = np.full(len(indices), n / len(indices))
-    spectrum = np.linalg.eigvalsh(center_sample(totals.sampled, weights))[::-1]
+    spectrum = np.linalg.eigvalsh(center_sample(sums.sampled, weights))[::-1]
 
     content = uuid.uuid4().hex
     if session.work_dir.named:
@@ -105,13 +108,13 @@ def prepare_precomputed(
         checkpoints=session.work_dir.fit_checkpoints(content),
         constant=False,
         training_range=TrainingRange(nothing, nothing, nothing),
-        notes=(_DISTANCES,) * bool(size and not totals.trace),
+        notes=(_DISTANCES,) if size and not sums.trace else (),
     )
-    row_means = totals.product[:, 0] / np.sqrt(n)
+    row_means = sums.product[:, 0] / np.sqrt(n)
     return problem, KernelMatrix(
         Rounding(noise, 0.0, spectrum),
-        totals.trace,
-        lambda: totals.sampled,
+        sums.trace,
+        lambda: sums.sampled,
         lambda plan: Centered(PrecomputedKernel(rows, plan.precision, session), row_means),
     )
 
@@ -120,7 +123,7 @@ def _inspect(rows: Rows, columns: slice, probes: np.ndarray, indices: np.ndarray
     raw = rows.read()
     sampled = raw[indices[within(indices, rows)] - rows.start]
     sampled = sampled[:, indices[within(indices, columns)] - columns.start]
-    totals = _MatrixSums(
+    sums = _MatrixSums(
         product=np.zeros((len(rows), 2)),
         mirrored=np.zeros(rows.n_features),
         in_float32=np.zeros((len(rows), 2)),
@@ -128,16 +131,16 @@ def _inspect(rows: Rows, columns: slice, probes: np.ndarray, indices: np.ndarray
         trace=float(raw.diagonal(rows.start - columns.start).astype(np.float64).sum()),
     )
     if raw.dtype == np.float32:
-        totals.in_float32 = raw @ probes[columns].astype(np.float32)
-    in_cache = not is_sparse(raw)
+        sums.in_float32 = raw @ probes[columns].astype(np.float32)
+    height = max(_LEAST_BLOCK_ROWS, _CACHED_CELLS // rows.n_features)
     across, down = probes[columns].T.copy(), probes[rows.start : rows.stop, 1].copy()
-    for span in spans(len(rows), max(4, 2**16 // rows.n_features) if in_cache else len(rows)):
+    for span in spans(len(rows), len(rows) if is_sparse(raw) else height):
         block = raw[span].astype(np.float64, copy=False)
         for place, probe in enumerate(across):
-            totals.product[span, place] = block @ probe
-        totals.mirrored += block.T @ down[span]
+            sums.product[span, place] = block @ probe
+        sums.mirrored += block.T @ down[span]
         cells = block.data if is_sparse(block) else block.reshape(-1)
-        totals.squares += float(cells @ cells)
-    if not totals.squares < 1e280:
+        sums.squares += float(cells @ cells)
+    if not sums.squares < _SUSPECT_SQUARES:
         require_finite(raw, rows.start, columns.start)
-    return totals
+    return sums

@@ -17,6 +17,7 @@ from scalekpca.prepare.problem import prepare_problem
 from scalekpca.prepare.settings import Settings
 from scalekpca.rows.source import Rows
 from scalekpca.runtime.executor import blas_threads
+from scalekpca.runtime.rates import FLOAT64_BYTES
 from scalekpca.runtime.session import Session
 
 _LOADED_FRACTION = 0.2  # of the memory, for input that would otherwise be read again and again
@@ -28,7 +29,7 @@ class ExactRoute(Route):
     @property
     def model_bytes(self) -> int:
         rows = 0 if self.settings.formula.is_precomputed else self.rows.nbytes
-        return rows + 8 * self.n_components * len(self.rows)
+        return rows + FLOAT64_BYTES * self.n_components * len(self.rows)
 
     def explain(self) -> dict[str, str]:
         return planner_for(self.rows, self.settings, self.session).explain(self._tol)

@@ -21,7 +21,7 @@ from scalekpca.rows.source import Rows
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.arpack import solve_arpack
 from scalekpca.solvers.base import Eigenpairs, Goal, Start
-from scalekpca.solvers.block import solve_block
+from scalekpca.solvers.block import LEAST_BLOCKS, solve_block
 from scalekpca.solvers.dense import solve_dense
 from scalekpca.storage.checkpoints import digest
 from scalekpca.storage.kernel_store import KernelStore
@@ -110,7 +110,7 @@ def _iterate(
         start = start._replace(vectors=vectors)
     if saved := checkpoints.load(f"sweep-{name}"):
         vectors, products, row_means, (sweeps, covers) = saved
-        if 3 * vectors.shape[1] <= plan.capacity or plan.capacity == plan.n_rows:
+        if LEAST_BLOCKS * vectors.shape[1] <= plan.capacity or plan.capacity == plan.n_rows:
             operator.row_means, solver = row_means, solve_block
             start = start._replace(
                 vectors=vectors,

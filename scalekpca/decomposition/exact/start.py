@@ -1,4 +1,10 @@
-"""Starting vectors and a preconditioner for the exact solver, from a sketch of the kernel."""
+"""Starting vectors and a preconditioner for the exact solver, from a sketch of the kernel.
+
+With C all rows' centred coordinates along the sketch's axes, Kc ≈ C C' = V diag(λ) V'. The first
+columns of V are the start. The others precondition a residual r whose Ritz value is θ:
+
+    θ (θ I - V diag(λ) V')⁻¹ r = r + V diag(λ / (θ - λ)) V' r.
+"""
 
 from dataclasses import dataclass
 
@@ -13,6 +19,9 @@ from scalekpca.points import squared_norms
 from scalekpca.prepare.problem import Problem
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.base import Start
+
+_LEAST_VALUE = 1e-16  # of the largest eigenvalue, so that rounding leaves none at or below zero
+_LEAST_GAP = 0.1  # for θ - λ, as a fraction of λ. It bounds the preconditioner's gain.
 
 
 def random_start(plan: ExactPlan, rng: np.random.Generator) -> Start:
@@ -39,23 +48,21 @@ def warm_start(
     """The sketch's top eigenvectors, or None unless they are sure to lead to the true ones.
 
     A solver started from the wrong vectors converges to them, with small residuals. But a vector
-    orthogonal to the first w has at most `values[w] + hidden` of variance, so enough of them
-    leave no room for a missed eigenvalue above the wanted ones.
+    orthogonal to the first w has at most `values[w] + remainder_bound` of variance, so enough of
+    them leave no room for a missed eigenvalue above the wanted ones.
     """
     count, variances = plan.count, sketch.variances
     real = min(sketch.numerical_rank, int((variances > noise).sum()))
     rank = min(real, plan.rank)
     smallest = variances[count - 1] if real >= count else noise
-    remainder_norm_bound = sketch.remainder_norm_bound(smallest, rng)
-    if not rank or remainder_norm_bound > smallest / 2:
+    remainder_bound = sketch.remainder_norm_bound(smallest, rng)
+    if not rank or remainder_bound > smallest / 2:
         return None
 
     model = _LowRankKernel.of(problem, sketch, rank, plan.holds_coordinates, float32_reach, session)
     values = np.append(model.values, variances[rank] if rank < real else 0)
-    rivals = (
-        int((values + remainder_norm_bound >= values[count - 1]).sum()) if rank > count else rank
-    )
-    widest = plan.width - count * (plan.solver == "arpack")
+    rivals = int((values + remainder_bound >= values[count - 1]).sum()) if rank > count else rank
+    widest = plan.width - count if plan.solver == "arpack" else plan.width
     if rivals > min(rank, widest):
         return None
     width = min(max(rivals, plan.block), widest)
@@ -82,11 +89,11 @@ class _LowRankKernel:
         rows, lengths = problem.rows, np.sqrt(sketch.variances[:rank])
         units = sketch.projection(problem, sketch.axes[:, :rank] / lengths, reach)
         held = np.empty((len(rows), rank), np.float32) if hold else None
-        totals = feature_moments(
+        moments = feature_moments(
             rows, units.beside(sketch.mean_kernel_term(problem)), session, held
         )
-        values, axes = np.linalg.eigh(totals.scatter * np.outer(lengths, lengths))
-        values = np.maximum(values[::-1], 1e-16 * values[-1])
+        values, axes = np.linalg.eigh(moments.scatter * np.outer(lengths, lengths))
+        values = np.maximum(values[::-1], _LEAST_VALUE * values[-1])
         rotation = lengths[:, None] * axes[:, ::-1] / np.sqrt(values)
         return cls(Coordinates(units, rows, session, held), rotation, values)
 
@@ -100,7 +107,7 @@ class _LowRankKernel:
         """Solve (ritz_value - this matrix) x = residual for each column, up to scale."""
         residuals /= np.sqrt(squared_norms(residuals.T))
         values = self.values[:, None]
-        gains = values / np.maximum(ritz_values - values, 0.1 * values)
+        gains = values / np.maximum(ritz_values - values, _LEAST_GAP * values)
         along = self.rotation.T @ self.coordinates.transposed_times(residuals)
         residuals += self.coordinates.times(self.rotation @ (gains * along))
         return remove_means(residuals)

@@ -1,7 +1,12 @@
 """Estimating how far Nyström's eigenvalues lie below the true ones.
 
-The true kernel is the model's plus a positive semi-definite remainder E. To first order an
-eigenvalue is short by v'Ev, a sum over rows, which exact kernel values at a few probes estimate.
+The true kernel is the model's plus a positive semi-definite remainder E, whose norm is at most b.
+An eigenpair (λ, v) of the model has the residual |Ev|, and λ is short by about
+
+    first order:   s = v'Ev, which is at least |Ev|² / b
+    second order:  √(h² + |Ev|²) - h,  with h = |λ + s - b| / 2.
+
+v'Ev and |Ev|² are sums over rows, which exact kernel values at a few weighted probes estimate.
 """
 
 import numpy as np
@@ -14,13 +19,13 @@ def estimate_error(
     vectors: np.ndarray,
     remainders: np.ndarray,
     weights: np.ndarray,
-    remainder_norm_bound: float,
+    remainder_bound: float,
     count: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first `count` eigenvalues' shortfalls, and their vectors' residuals.
 
-    `vectors` and `remainders` are v and Ev at the probes, for each of `values`. `hidden` bounds the
-    eigenvalues of E.
+    `vectors` and `remainders` are v and Ev at the probes, for each of `values`. `remainder_bound`
+    bounds the eigenvalues of E.
     """
     remainders = remainders - weights @ remainders / weights.sum()
     first_order = (vectors.T * weights) @ remainders
@@ -28,12 +33,12 @@ def estimate_error(
     squared_residuals = weights @ remainders**2
     # v'Ev is at least |Ev|^2 / |E|, which the noise of a signed sum cannot hide.
     at_least = np.minimum(
-        squared_residuals / (remainder_norm_bound or np.inf), np.sqrt(squared_residuals)
+        squared_residuals / (remainder_bound or np.inf), np.sqrt(squared_residuals)
     )
     shortfalls = np.maximum(first_order.diagonal(), at_least) + _MARGIN * np.sqrt(variances)
 
     # Second order: v mixes with what E holds, as in a two by two matrix.
-    half_gaps = np.abs(values + shortfalls - remainder_norm_bound) / 2
+    half_gaps = np.abs(values + shortfalls - remainder_bound) / 2
     shortfalls += np.sqrt(half_gaps**2 + squared_residuals) - half_gaps
 
     # Close eigenvalues mix with each other and change places.
@@ -46,6 +51,5 @@ def estimate_error(
         return np.pad(array[:count], (0, max(0, count - len(array))))
 
     # An eigenvalue of E above a returned one would belong in its place.
-    return np.maximum(first(estimates), remainder_norm_bound) - first(values), first(
-        np.sqrt(squared_residuals)
-    )
+    shortfalls = np.maximum(first(estimates), remainder_bound) - first(values)
+    return shortfalls, first(np.sqrt(squared_residuals))

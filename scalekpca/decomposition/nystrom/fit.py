@@ -1,4 +1,12 @@
-"""One Nyström model, from a given number of landmarks and one pass over the rows."""
+"""One Nyström model, from a given number of landmarks and one pass over the rows.
+
+A row's coordinates along the sketch's axes are c(x) = k(x, landmarks) @ weights - offset. The pass
+sums their mean m and their scatter S = Σ (c - m)(c - m)'. Each eigenpair (λ, u) of S is a
+component, with the scores (c(x) - m)·u and the eigenvector scores / √λ.
+
+The total variance is trace(K) - N g. With l the mean kernel term and E the remainder that the
+probes measure, the kernel's grand mean is g = 2 mean(l) + |m|² + mean(E).
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -9,7 +17,7 @@ from scalekpca.decomposition.nystrom.error import estimate_error
 from scalekpca.decomposition.nystrom.plan import NystromPlan
 from scalekpca.decomposition.nystrom.probes import Probes
 from scalekpca.lowrank.moments import FeatureMoments, Outliers, feature_moments
-from scalekpca.lowrank.sketch import Sketch, leverage_sample, make_sketch
+from scalekpca.lowrank.sketch import NEGLIGIBLE_VARIANCE, Sketch, leverage_sample, make_sketch
 from scalekpca.model.fitted import Model
 from scalekpca.model.report import FitReport
 from scalekpca.model.spectrum import Spectrum
@@ -22,7 +30,13 @@ from scalekpca.rows.source import Rows
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import FEW_ROWS
 
-_KEPT_BYTES = 250e6
+_KEPT_FRACTION = 0.25  # of the memory, for coordinates that save a pass
+_KEPT_BYTES = 250e6  # the most that they take, unless the rows themselves take more
+_CHECKED_FROM, _KEPT_FROM = 1 / 2, 1 / 8  # an axis's variance, over the last wanted one
+_LEAST_VALUE = 1e-14  # of the largest eigenvalue, so that rounding leaves none at or below zero
+_TINY = 1e-300  # in place of a zero divisor
+_FLOAT32_TEST_ROWS = 1000  # held-out ones are thinned to between this many and twice that
+_SCORE_ROUNDING, _PROBE_ROUNDING = 0.005, 0.1  # the fractions of approx_tol that float32 may take
 
 
 @dataclass(frozen=True)
@@ -48,7 +62,7 @@ class _Subspace(NamedTuple):
     rank: int
     checked: int  # the axes that the components may be made of, whose error is measured
     smallest: float  # the last wanted variance
-    remainder_norm_bound: float  # the most variance in any direction outside
+    remainder_bound: float  # the most variance in any direction outside
 
 
 def fit_landmarks(
@@ -73,24 +87,24 @@ def fit_landmarks(
     probes = Probes.draw(sketch, projection, held_out, space.checked, plan, rng)
 
     kept = _room_for_coordinates(rows, space.rank, projection, session)
-    totals = feature_moments(rows, projection, session, kept, probes)
+    moments = feature_moments(rows, projection, session, kept, probes)
 
-    mean, (values, axes) = totals.mean, totals.principal_axes()
-    values = np.maximum(values, 1e-14 * values.max(initial=0))
+    mean, (values, axes) = moments.mean, moments.principal_axes()
+    values = np.maximum(values, _LEAST_VALUE * values.max(initial=0))
 
     units = axes[:, : space.checked] / np.sqrt(values[: space.checked])
-    at_probes, remainders = (probes.values[:, 1:] - mean) @ units, _remainders(totals, units)
+    at_probes, remainders = (probes.values[:, 1:] - mean) @ units, _remainders(moments, units)
     shortfalls, residuals = estimate_error(
         values[: space.checked],
         at_probes,
         remainders,
         probes.weights,
-        space.remainder_norm_bound,
+        space.remainder_bound,
         count,
     )
     # The model nearly gives the mean kernel value; the probes supply the rest.
-    unmodelled = np.average(totals.probed[:, 0], weights=probes.weights) / n
-    grand_mean = 2 * totals.average_mean_term + mean @ mean + unmodelled
+    unmodelled = np.average(moments.probed[:, 0], weights=probes.weights) / n
+    grand_mean = 2 * moments.average_mean_term + mean @ mean + unmodelled
 
     found = min(count, len(values))
     returned = count if settings.n_components else max(found, 1)
@@ -107,15 +121,15 @@ def fit_landmarks(
         training_range=problem.training_range,
         spectrum=Spectrum(
             eigenvalues,
-            eigenvalue_error=shortfalls / np.maximum(eigenvalues + shortfalls, 1e-300),
+            eigenvalue_error=shortfalls / np.maximum(eigenvalues + shortfalls, _TINY),
             residuals=residuals / np.where(eigenvalues > 0, eigenvalues, np.inf),
-            total_variance=float(totals.self_similarity - n * grand_mean),
+            total_variance=float(moments.self_similarity - n * grand_mean),
         ),
         report=FitReport("nystrom", n, problem.gamma, details=details),
     )
     scores = None if kept is None else _rotated(kept, mean, rotation)
     spanned = values.sum() + sketch.variances[space.rank :].sum()
-    return NystromFit(model, sketch, totals.outliers, scores, spanned)
+    return NystromFit(model, sketch, moments.outliers, scores, spanned)
 
 
 def _subspace(
@@ -124,16 +138,12 @@ def _subspace(
     """The sample ranks axes only roughly, so every one that comes near the wanted ones is kept."""
     variances = sketch.variances[: 0 if problem.constant else sketch.numerical_rank]
     enough = len(variances) >= plan.count
-    smallest = variances[plan.count - 1] if enough else 1e-13 * variances.sum()
-    remainder_norm_bound = (
-        sketch.remainder_norm_bound(smallest, rng) if smallest else sketch.total_unexplained
-    )
-    checked = max(plan.checked, int((variances + remainder_norm_bound >= smallest / 2).sum()))
-    rank = max(plan.rank, checked, int((variances >= smallest / 8).sum()))
-    remainder_norm_bound += variances[rank:].max(initial=0)
-    return _Subspace(
-        min(rank, len(variances)), min(checked, len(variances)), smallest, remainder_norm_bound
-    )
+    smallest = variances[plan.count - 1] if enough else NEGLIGIBLE_VARIANCE * variances.sum()
+    bound = sketch.remainder_norm_bound(smallest, rng) if smallest else sketch.total_unexplained
+    checked = max(plan.checked, int((variances + bound >= smallest * _CHECKED_FROM).sum()))
+    rank = max(plan.rank, checked, int((variances >= smallest * _KEPT_FROM).sum()))
+    bound += variances[rank:].max(initial=0)
+    return _Subspace(min(rank, len(variances)), min(checked, len(variances)), smallest, bound)
 
 
 def _room_for_coordinates(
@@ -141,7 +151,7 @@ def _room_for_coordinates(
 ) -> np.ndarray | None:
     """Keeping them saves a pass. It is for rows in memory, and only within bounds."""
     dtype = np.dtype(np.float32 if projection.float32_reach else np.float64)
-    room = min(session.resources().memory / 4, max(rows.nbytes, _KEPT_BYTES))
+    room = min(session.resources().memory * _KEPT_FRACTION, max(rows.nbytes, _KEPT_BYTES))
     fits = rows.in_memory and 0 < len(rows) * rank * dtype.itemsize < room
     return np.empty((len(rows), rank), dtype) if fits else None
 
@@ -151,10 +161,10 @@ def _rotated(coordinates: np.ndarray, mean: np.ndarray, rotation: np.ndarray) ->
     return scores - mean @ rotation
 
 
-def _remainders(totals: FeatureMoments, units: np.ndarray) -> np.ndarray:
+def _remainders(moments: FeatureMoments, units: np.ndarray) -> np.ndarray:
     """The true kernel less the model's, times each eigenvector `coordinates @ units`, at probes."""
-    checked, mean, scatter = slice(units.shape[1]), totals.mean, totals.scatter
-    row_sums, products = totals.probed[:, 0], totals.probed[:, 1:]
+    checked, mean, scatter = slice(units.shape[1]), moments.mean, moments.scatter
+    row_sums, products = moments.probed[:, 0], moments.probed[:, 1:]
     of_coordinates = products - np.outer(row_sums, mean[checked])
     # The eigenvectors lie almost wholly among the checked coordinates.
     lengths = np.sqrt(scatter.diagonal()[checked])[:, None]
@@ -175,12 +185,13 @@ def _float32_suffices(
     asked, (points, weights) = session.compute.precision, sketch.held_out
     if asked == "float64" or (asked == "auto" and weights.sum() <= FEW_ROWS):
         return False
-    every = slice(None, None, max(1, len(points) // 1000))
+    every = slice(None, None, max(1, len(points) // _FLOAT32_TEST_ROWS))
     errors = float32_errors(projection, points[every], true[every])
     squared_errors = every.step * weights[every] @ errors**2
     # A coordinate's error moves its own eigenvalue, and the probes' sums move all of them.
     scales = np.maximum(sketch.variances[: projection.width - 1], smallest)
     in_scores = np.sqrt((squared_errors[1:] / scales).max(initial=0))
-    in_probes = np.sqrt(squared_errors[0] * weights.sum()) / (smallest or 1e-300)
-    suffices = in_scores <= 0.005 * settings.approx_tol and in_probes <= 0.1 * settings.approx_tol
-    return choose_precision(asked, suffices, f"approx_tol={settings.approx_tol:g}") == "float32"
+    in_probes = np.sqrt(squared_errors[0] * weights.sum()) / (smallest or _TINY)
+    tol = settings.approx_tol
+    suffices = in_scores <= _SCORE_ROUNDING * tol and in_probes <= _PROBE_ROUNDING * tol
+    return choose_precision(asked, suffices, f"approx_tol={tol:g}") == "float32"

@@ -24,7 +24,19 @@ from scalekpca.runtime.session import Session
 
 _MOST_LANDMARKS = 4000  # that "auto" grows to, unless many components need more
 _MOST_FOR_A_SHARE = 800  # components. Past this the cost runs away without having been asked for.
-_WORST_ROWS = 10
+_WORST_ROWS = 10  # that are reported
+_ROWS_PER_LANDMARK = 64  # with fewer, the exact method is the cheaper way
+_SPAN_ROUNDING = 1e-9  # by which the landmarks' variance may fall short of the share
+
+# The first try. More features take more landmarks, one each, up to a point.
+_FIRST_LANDMARKS, _LANDMARKS_PER_COMPONENT, _MOST_FOR_FEATURES = 270, 12, 300
+
+# Later ones take the error to fall as a power of the landmarks.
+_ASSUMED_POWER, _LEAST_POWER = 1.2, 0.3  # until two fits show it, and however little they show
+_AIM = 0.75  # of approx_tol, so that the next fit does not just miss it
+_LEAST_GROWTH, _MOST_GROWTH = 1.4, 4  # from one fit to the next
+_HOPELESS = 20  # times the affordable landmarks. If the trend asks for more, growing stops.
+_ACCEPTING_MARGIN = 1.3  # on the error reached, for the approx_tol that a refusal suggests
 
 
 class OutOfReach(ConvergenceError):
@@ -38,7 +50,8 @@ class OutOfReach(ConvergenceError):
 def first_plan(rows: Rows, settings: Settings, session: Session, count: int = 0) -> NystromPlan:
     fixed, resources = settings.fixed_landmarks, session.resources()
     count = count or settings.first_count(_most_components(len(rows), settings))
-    usual = 270 + 12 * count + min(rows.width, 300)  # more features take more landmarks
+    usual = _FIRST_LANDMARKS + _LANDMARKS_PER_COMPONENT * count
+    usual += min(rows.width, _MOST_FOR_FEATURES)
     plan = NystromPlan(rows, count, fixed or usual)
     if isinstance(settings.landmarks, str):
         if settings.landmarks == "kmeans" and rows.is_sparse:
@@ -71,11 +84,12 @@ def fit_nystrom(
         plan = _plan_for(count, problem.rows, settings, session)
 
     history: list[tuple[int, float]] = []
-    n_attempts = 0
+    n_fits = 0
     while True:
-        latest, n_attempts = fit_landmarks(problem, settings, plan, rng, session), n_attempts + 1
+        latest, n_fits = fit_landmarks(problem, settings, plan, rng, session), n_fits + 1
         values, total = latest.model.spectrum.eigenvalues, latest.model.spectrum.total_variance or 0
-        if share and settings.fixed_landmarks and share * total > latest.spanned * (1 + 1e-9):
+        spanned = latest.spanned * (1 + _SPAN_ROUNDING)
+        if share and settings.fixed_landmarks and share * total > spanned:
             raise ConvergenceError(
                 f"{plan.landmarks:,} landmarks hold only {latest.spanned / total:.1%} of the "
                 f"variance, and n_components asks for {share:.1%}. Leave the landmarks to 'auto'."
@@ -91,7 +105,9 @@ def fit_nystrom(
         if settings.fixed_landmarks or latest.error <= target:
             break
         # Where the exact method can take over, stop before more landmarks would cost more than it.
-        most = min(_MOST_LANDMARKS, n_rows // 64) if may_go_exact else _MOST_LANDMARKS
+        most = _MOST_LANDMARKS
+        if may_go_exact:
+            most = min(most, n_rows // _ROWS_PER_LANDMARK)
         affordable = min(max(most, 2 * history[0][0]), n_rows)
         most = replace(plan, landmarks=affordable).largest_within(resources).landmarks
         if not (landmarks := _grown(history, target, most)):
@@ -99,14 +115,14 @@ def fit_nystrom(
         plan = replace(plan, landmarks=landmarks)
         del latest
 
-    model = _finished(latest, problem.rows, session)
+    model = _oriented_with_worst_rows(latest, problem.rows, session)
     notes = problem.notes
     if latest.error > target:
         notes += (
             f"With {plan.landmarks:,} landmarks the eigenvalues' estimated error is "
             f"{latest.error:.3g}, above approx_tol={target:g}. Leave the landmarks to 'auto'.",
         )
-    return model.reporting(n_passes=n_attempts + model.report.n_passes, notes=notes)
+    return model.reporting(n_passes=n_fits + model.report.n_passes, notes=notes)
 
 
 def _plan_for(count: int, rows: Rows, settings: Settings, session: Session) -> NystromPlan:
@@ -123,21 +139,28 @@ def _grown(history: list[tuple[int, float]], target: float, most: int) -> int | 
     """The next number of landmarks, taking error to fall as a power of it. None if hopeless."""
     (earlier, earlier_error), (landmarks, error) = history[0], history[-1]
     measured = landmarks > earlier
-    power = math.log(earlier_error / error) / math.log(landmarks / earlier) if measured else 1.2
-    factor = (error / (0.75 * target)) ** (1 / max(power, 0.3))
+    power = _ASSUMED_POWER
+    if measured:
+        power = math.log(earlier_error / error) / math.log(landmarks / earlier)
+    factor = (error / (_AIM * target)) ** (1 / max(power, _LEAST_POWER))
+    hopeless = measured and landmarks * factor > _HOPELESS * most
     # Few rows are soon all landmarks, whatever the trend.
-    if landmarks >= most or (measured and landmarks * factor > 20 * most and 4 * landmarks < most):
+    if landmarks >= most or (hopeless and _MOST_GROWTH * landmarks < most):
         return None
-    return min(most, int(landmarks * min(max(factor, 1.4), 4)))
+    return min(most, int(landmarks * min(max(factor, _LEAST_GROWTH), _MOST_GROWTH)))
 
 
 def _out_of_reach(landmarks: int, error: float, settings: Settings, short: bool) -> OutOfReach:
-    remedies = ["set landmarks='auto'"] * (settings.landmarks != "auto")
-    remedies += ["set standardize=True"] * (not settings.standardize)
-    remedies += ["raise memory_limit"] * short
+    remedies = []
+    if settings.landmarks != "auto":
+        remedies.append("set landmarks='auto'")
+    if not settings.standardize:
+        remedies.append("set standardize=True")
+    if short:
+        remedies.append("raise memory_limit")
     remedies += ["lower gamma", "ask for fewer components"]
     accepting = f"n_landmarks={landmarks}"
-    if (accepted := float(f"{1.3 * error:.1e}")) < 1:
+    if (accepted := float(f"{_ACCEPTING_MARGIN * error:.1e}")) < 1:
         accepting += f" or approx_tol={accepted:g}"
     return OutOfReach(
         f"Nyström cannot reach approx_tol={settings.approx_tol:g}: with {landmarks:,} landmarks "
@@ -147,7 +170,7 @@ def _out_of_reach(landmarks: int, error: float, settings: Settings, short: bool)
     )
 
 
-def _finished(latest: NystromFit, rows: Rows, session: Session) -> Model:
+def _oriented_with_worst_rows(latest: NystromFit, rows: Rows, session: Session) -> Model:
     """Fix the signs, which takes every row's scores, and find the rows explained worst."""
     unexplained = latest.sketch.features.unexplained(latest.outliers.points)
     worst = np.argsort(-unexplained, kind="stable")[: min(_WORST_ROWS, (unexplained > 0).sum())]

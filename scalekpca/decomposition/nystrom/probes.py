@@ -1,7 +1,11 @@
 """Exact kernel values at a few held-out rows, to show what the sketch's axes leave out.
 
-A row's values are its likeness l to the mean and its coordinates c. The kernel is then
-l(x) + l(y) + c(x).c(y), plus a remainder that is positive semi-definite.
+A row's values are its mean kernel term l and its coordinates c. The remainder
+
+    E(x, y) = k(x, y) - l(x) - l(y) - c(x)·c(y)
+
+is positive semi-definite. For each probe p, the pass sums E(p, y) (1, c(y)) over sampled rows y,
+each divided by its chance of being drawn. That gives Ev at the probes for the eigenvectors v.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +20,7 @@ from scalekpca.operators.projection import Projection
 from scalekpca.prepare.sampling import draw_tickets
 from scalekpca.rows.source import Rows
 
-_PROBE_ALL_UP_TO = 1500
+_PROBE_ALL_UP_TO = 1500  # rows in the data, for which every held-out one is a probe
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,12 @@ class Probes:
         (points, weights), n = sketch.held_out, len(plan.rows)
         scales = n / checked / sketch.variances[:checked] if checked else np.empty(0)
         leverage = held_out[:, 1 : 1 + checked] ** 2 @ scales
-        shares = np.zeros(len(weights))
-        for importance in (1, leverage, sketch.unexplained, np.sqrt(leverage * sketch.unexplained)):
+        fractions = np.zeros(len(weights))
+        importances = 1, leverage, sketch.unexplained, np.sqrt(leverage * sketch.unexplained)
+        for importance in importances:
             mass = weights * importance
-            shares += mass / (4 * mass.sum() or 1)
-        chances = np.minimum(plan.probes * shares, 1)
+            fractions += mass / (len(importances) * mass.sum() or 1)
+        chances = np.minimum(plan.probes * fractions, 1)
         if weights.sum() <= _PROBE_ALL_UP_TO:
             chances[:] = 1
         drawn = rng.random(len(chances)) < chances
