@@ -83,7 +83,7 @@ def _columns(n_clusters: int) -> list[Column]:
 
 @dataclass(frozen=True)
 class Nearest:
-    """Finishes values that end with the scores as the number of the nearest centre."""
+    """A postprocessing step, from values that end with the scores to the nearest centre."""
 
     centers: np.ndarray
     width = 1
@@ -104,9 +104,8 @@ def _find_centers(
     sample = _sample(model, rows, count, rng, session)
     centers = kmeans(*sample, count, options.n_init, rng)
     # Centres that differ only by rounding become one, or they would split equal rows.
-    alike = squared_distances(
-        centers, centers
-    ) <= _LEAST_SPREAD * model.spectrum.eigenvalues.sum() / len(rows)
+    rounding = _LEAST_SPREAD * model.spectrum.eigenvalues.sum() / len(rows)
+    alike = squared_distances(centers, centers) <= rounding
     centers = centers[alike.argmax(axis=1)]
     sums, counts = np.zeros_like(centers), np.zeros(count, int)
 
@@ -127,7 +126,7 @@ def _find_centers(
 def _sample(
     model: Model, rows: Rows, count: int, rng: np.random.Generator, session: Session
 ) -> Sample:
-    """Scores drawn by their distance from some rough centres, and by how few share their centre.
+    """Scores drawn by their distance from some rough centres, and by how few have their centre.
 
     So a cluster is among them however rare it is, if it is far enough out to deserve a centre.
     """
@@ -140,8 +139,8 @@ def _sample(
     typical = distances_to_centers(uniform.points, rough).mean() + _LEAST_SPREAD * (
         model.spectrum.eigenvalues.sum() / len(rows) or 1
     )
-    shares = np.bincount(nearest_centers(uniform.points, rough), minlength=count) / size
-    rarity = 1 / (count * np.maximum(shares, 1 / size))
+    fractions = np.bincount(nearest_centers(uniform.points, rough), minlength=count) / size
+    rarity = 1 / (count * np.maximum(fractions, 1 / size))
     seed, kept = int(rng.integers(2**63)), np.empty((0, 2 + rough.shape[1]))
 
     def draw(span: slice, scores: np.ndarray) -> None:

@@ -1,4 +1,12 @@
-"""Denoising: projecting a row onto the components, and finding a row that lies there."""
+"""Denoising: projecting a row onto the components, and finding a row that lies there.
+
+In feature space, the projection is a sum over the basis, Σ c φ(b). Under a Gaussian kernel the
+nearest φ(z) maximises Σ c k(z, b), where the gradient vanishes:
+
+    z = Σ c k(z, b) b / Σ c k(z, b).
+
+That is iterated from the row itself. Other kernels map the scores back by the model's inverse.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -26,7 +34,10 @@ FAR = (
 )
 _VANISHING = 1e-6  # a row this unlike its own projection gives the search no direction
 _SETTLED = 1e-8  # gamma times the squared length of a step
-_MOST_STEPS, _RESTARTS = 100, 32
+_MOST_STEPS = 100
+_RESTARTS = 32  # points of the basis, from the best of which such a row starts instead
+_HEIGHT_ROUNDING = 1e-6  # by which a step may seem to descend and still be taken
+_TINY = 1e-300  # the least height, which is divided by
 
 
 class DenoisingOptions(Options):
@@ -84,7 +95,7 @@ def denoiser(model: Model) -> Projection:
 
 @dataclass(frozen=True)
 class Denoised:
-    """Finishes the values of `Model.with_mean_term`."""
+    """A postprocessing step, from the values of `Model.with_mean_term` to denoised rows."""
 
     inverse: "Projection | _FixedPoint"
     low: np.ndarray  # of the scaled training rows
@@ -145,8 +156,8 @@ class _FixedPoint:
     def __call__(self, points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mixtures = values.copy()
         mixtures[:, 0] = 1  # the mean, and then the scores along each component
-        mean_kernel_term = ((values + self.projection.offset) * mixtures).sum(axis=1)
-        lost = mean_kernel_term + self.kernel.baseline < _VANISHING
+        with_projection = ((values + self.projection.offset) * mixtures).sum(axis=1)
+        lost = with_projection + self.kernel.baseline < _VANISHING
         best = points.copy()
         nearest = (mixtures[lost] @ self.at_restarts.T).argmax(axis=1)
         best[lost] = self.restarts[nearest]
@@ -157,7 +168,7 @@ class _FixedPoint:
             tried = best[active] + steps[active]
             sums = weighted_sums(self.projection, tried, mixtures[active], self.kernel.baseline)
             # With coefficients of both signs a step can overshoot. It is then halved.
-            better = sums[:, -1] > np.maximum(heights[active] * (1 - 1e-6), 1e-300)
+            better = sums[:, -1] > np.maximum(heights[active] * (1 - _HEIGHT_ROUNDING), _TINY)
             moved, sums = active[better], sums[better]
             steps[active] /= 2
             best[moved], heights[moved] = tried[better], sums[:, -1]

@@ -7,7 +7,9 @@ import numpy as np
 
 from scalekpca.io.labels import DOUBTFUL
 
-_MOST_NUMBERED_CLASSES = 20
+_MOST_NUMBERED_CLASSES = 20  # more different numbers may be a quantity
+_ROWS_PER_CLASS = 5  # with fewer, whole numbers are a quantity too
+_GUESS_MARGIN = 0.002  # by which an accuracy must beat always naming the largest class
 
 
 @dataclass(frozen=True)
@@ -27,18 +29,16 @@ class Targets:
                 numbers = np.where(known, names, "nan").astype(float)
             except ValueError:
                 return cls(codes, classes, known)
-            if (numbers[known] % 1).any() or 5 * len(classes) > len(names):
+            if (numbers[known] % 1).any() or _ROWS_PER_CLASS * len(classes) > len(names):
                 return cls(numbers, None, np.isfinite(numbers))
         return cls(codes, classes, known)
 
     @property
     def guessing(self) -> float:
         """The accuracy, or R², that needs no knowledge of the rows."""
-        return (
-            0.0
-            if self.classes is None
-            else np.bincount(self.values).max() / len(self.values) + 0.002
-        )
+        if self.classes is None:
+            return 0.0
+        return np.bincount(self.values).max() / len(self.values) + _GUESS_MARGIN
 
     def without_gaps(self) -> "Targets":
         return replace(self, values=self.values[self.known], known=self.known[self.known])

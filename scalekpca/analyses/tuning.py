@@ -23,8 +23,11 @@ from scalekpca.runtime.compute import Compute
 from scalekpca.runtime.session import Session, open_session
 from scalekpca.solvers.ridge import solve_dense_ridge
 
-_SHARED = ("n_components", "degree", "coef0", "kernel_params", "standardize", "random_state")
+_INHERITED = ("n_components", "degree", "coef0", "kernel_params", "standardize", "random_state")
 _RIDGE = 1e-6  # on scores of unit variance, so that classes which separate still have a rule
+_TRIAL_TOL, _TRIAL_SWEEPS = 1e-3, 40  # a candidate is only ranked, so its fit may be rough
+_SCORE_DIGITS, _SCORE_ROUNDING = 9, 1e-9  # to which scores are compared
+_EMPTY_CLASS = 1e-9  # rows, for a class that a fold lacks, so that its count can be divided by
 
 Judge = Callable[[Model, np.ndarray, np.ndarray, Session], tuple[float, float]]
 """From a model and its training and test rows' places: the score, and a finer loss for ties."""
@@ -69,7 +72,7 @@ class Tuned:
             gamma, width, score = (
                 "" if row[k] is None else f"{row[k]:.4g}" for k in ("gamma", "width", "score")
             )
-            mark = "  <- best" * (row is self.best)
+            mark = "  <- best" if row is self.best else ""
             lines.append(f"{row['kernel']:<14}{gamma:>10}{width:>8}  {score or 'failed'}{mark}")
         return "\n".join(lines)
 
@@ -90,7 +93,7 @@ def tune(
     if len(indices) < 2 * tuning.folds:
         raise InputError(
             f"Tuning with {tuning.folds} folds needs at least {2 * tuning.folds} rows"
-            f"{' with a label' * bool(targets)}, but its sample has {len(indices)}."
+            f"{' with a label' if targets else ''}, but its sample has {len(indices)}."
         )
     session.require_readable(rows := with_block_form(rows, settings))
     sample = rows.like(take(rows, indices, session, checked=True))
@@ -100,7 +103,7 @@ def tune(
         else _by_denoising(sample, settings, tuning, rng)
     )
     order = rng.permutation(len(sample))
-    if targets:  # each fold gets its share of every class
+    if targets:  # each fold gets its part of every class
         order = order[np.argsort(targets.values[order], kind="stable")]
     folds = [order[fold :: tuning.folds] for fold in range(tuning.folds if targets else 1)]
 
@@ -128,17 +131,17 @@ def tune(
     ]
     sign = -1 if targets else 1
     ranks = [
-        (sign * round(score, 9), loss, i)
+        (sign * round(score, _SCORE_DIGITS), loss, i)
         for i, (*_, score, loss) in enumerate(trials)
         if score == score
     ]
     if not ranks:
         raise failure or InputError("No candidate could be scored.")
     winner = min(ranks)[-1]
-    chosen = trials[winner][0].model_dump(include={*_SHARED, "gamma"}, exclude_defaults=True)
+    chosen = trials[winner][0].model_dump(include={*_INHERITED, "gamma"}, exclude_defaults=True)
     params = chosen | {"kernel": trials[winner][0].kernel}
     notes = []
-    if targets and trials[winner][2] <= targets.guessing + 1e-9:
+    if targets and trials[winner][2] <= targets.guessing + _SCORE_ROUNDING:
         notes.append(
             "No kernel predicts the labels better than a guess does, so the choice means little. "
             "Try more components or a larger sample_size, or tune without labels."
@@ -157,9 +160,9 @@ def _name(candidate: Settings, tuning: Tuning) -> str:
 def _candidates(
     sample: Rows, settings: Settings, tuning: Tuning, session: Session
 ) -> Iterator[tuple[Settings, float | None]]:
-    shared = {name: getattr(settings, name) for name in _SHARED}
+    inherited = {name: getattr(settings, name) for name in _INHERITED}
     for kernel in tuning.kernels:
-        candidate = Settings(kernel=kernel, tol=1e-3, max_iter=40, **shared)
+        candidate = Settings(kernel=kernel, tol=_TRIAL_TOL, max_iter=_TRIAL_SWEEPS, **inherited)
         if candidate.formula.is_precomputed:
             raise InputError(
                 "A precomputed kernel has nothing to tune. Give the rows and a kernel."
@@ -198,7 +201,7 @@ def _by_labels(sample: np.ndarray, targets: Targets) -> tuple[str, Judge]:
             loss = np.mean((scores[test] @ slopes + y[train].mean() - y[test]) ** 2) / y.var()
             return 1 - loss, loss
         members = y[train] == np.arange(len(targets.classes))[:, None]
-        counts = members.sum(axis=1) + 1e-9
+        counts = members.sum(axis=1) + _EMPTY_CLASS
         means = members @ scores[train] / counts[:, None]
         within = scores[train] - means[y[train]]
         slopes = solve_dense_ridge(within.T @ within / len(train), means.T, _RIDGE)

@@ -37,8 +37,9 @@ def dominant_column(sample: np.ndarray) -> list[str]:
     fractions = (squares > _MOST_OF_A_DISTANCE * distances).mean(axis=0)
     if fractions.max() < _MOST_PAIRS or squares.any(axis=0).sum() < 2:
         return []
+    column = fractions.argmax()
     return [
-        f"Column {fractions.argmax()} (counting from 0) decides nearly all of the distances between "
+        f"Column {column} (counting from 0) decides nearly all of the distances between "
         "rows, so the components show little else. If the columns have different units, set "
         "standardize to true."
     ]

@@ -2,6 +2,9 @@
 
 With Y the indicators and F the centred features, the ridge coefficients B = (F'F + a I)^-1 F'Y
 span the directions that maximise between-class over (within-class + a I) scatter.
+
+A row with the leverage h and the fitted value f gets (f - h y) / (1 - h) from a fit without it.
+At the coordinates z, a class's probability goes as exp(bias - sharpness |z - centroid|² / 2).
 """
 
 from dataclasses import dataclass, replace
@@ -13,12 +16,18 @@ from scipy.special import log_softmax
 from scalekpca.points import squared_norms
 from scalekpca.runtime.executor import blas_threads
 
-_SHARPNESS = 2.0 ** -np.arange(0, 14, 0.5)
+_SHARPNESS = 2.0 ** -np.arange(0, 14, 0.5)  # to try, from 1 down, until the loss rises
+_LEAST_LOG_FACTOR = -20  # by which calibration may lower the sharpness
+_BIAS_PULL = 0.05  # of one row's weight, which draws a class's bias towards its log prior
+_SHARE_ROUNDING = 1e-12  # keeps a between-class share of the variance away from 0 and 1
+_TIED = 1e-6  # centroids this close in size tie for a coordinate's sign
+_MOST_LEVERAGE = 1 - 1e-9  # so that 1 - leverage can be divided by
+_LOSS_DIGITS = 9  # to which losses are compared
 
 
 @dataclass(frozen=True)
 class Probabilities:
-    """Finishes discriminant coordinates, in which each class is normal around its centroid."""
+    """A postprocessing step for coordinates in which each class is normal around its centroid."""
 
     centroids: np.ndarray
     biases: np.ndarray  # the log priors, unless calibrated
@@ -47,10 +56,8 @@ class Probabilities:
         from scipy.optimize import minimize
 
         plain = replace(self, biases=0 * self.biases).logits(values)
-        indicators, pull = (
-            np.eye(self.width)[codes],
-            0.05 * np.bincount(codes, weights) / np.bincount(codes),
-        )
+        indicators = np.eye(self.width)[codes]
+        pull = _BIAS_PULL * np.bincount(codes, weights) / np.bincount(codes)
 
         def loss(changes: np.ndarray) -> tuple[float, np.ndarray]:
             factor, shifts = np.exp(changes[0]), changes[1:]
@@ -59,7 +66,7 @@ class Probabilities:
             total = pull @ shifts**2 / 2 - weights @ (logs * indicators).sum(axis=1)
             return total, np.r_[factor * (errors * plain).sum(), errors.sum(axis=0) + pull * shifts]
 
-        bounds = [(-20, -np.log(self.sharpness))] + [(None, None)] * self.width
+        bounds = [(_LEAST_LOG_FACTOR, -np.log(self.sharpness))] + [(None, None)] * self.width
         with blas_threads(1):
             found = minimize(loss, np.zeros(self.width + 1), jac=True, bounds=bounds).x
         return replace(
@@ -77,12 +84,12 @@ class Discriminant(NamedTuple):
         """`fitted` is Y'FB: each class's sum of the regression's values."""
         roots = np.sqrt(counts)
         shares, axes = np.linalg.eigh((fitted + fitted.T) / 2 / np.outer(roots, roots))
-        shares, axes = np.clip(shares[:0:-1], 0, 1 - 1e-12), axes[:, :0:-1]
-        within = np.where(shares > 1e-12, shares * (1 - shares) / counts.sum(), np.inf)
+        shares, axes = np.clip(shares[:0:-1], 0, 1 - _SHARE_ROUNDING), axes[:, :0:-1]
+        within = np.where(shares > _SHARE_ROUNDING, shares * (1 - shares) / counts.sum(), np.inf)
         rotation = axes / roots[:, None] / np.sqrt(within)
         centroids = fitted @ rotation / counts[:, None]
         sizes = np.abs(centroids)
-        leaders = (sizes >= (1 - 1e-6) * sizes.max(axis=0)).argmax(axis=0)
+        leaders = (sizes >= (1 - _TIED) * sizes.max(axis=0)).argmax(axis=0)
         signs = np.where(centroids[leaders, range(len(shares))] < 0, -1, 1)
         probabilities = Probabilities(centroids * signs, np.log(priors))
         return cls(rotation * signs, shares / (1 - shares), probabilities)
@@ -130,7 +137,7 @@ class Regression:
             coefficients = self.coefficients(alpha)
             found = Discriminant.of(self.cross.T @ coefficients, self.counts, self.priors)
             leverage = squares @ (1 / (self.variances + alpha)) + 1 / n
-            leverage = np.minimum(leverage, 1 - 1e-9)[:, None]
+            leverage = np.minimum(leverage, _MOST_LEVERAGE)[:, None]
             left_out = (along @ coefficients - leverage * targets) / (1 - leverage) @ found.rotation
             for sharpness in _SHARPNESS if calibrate else [1.0]:
                 rule = replace(found.probabilities, sharpness=float(sharpness))
@@ -139,7 +146,8 @@ class Regression:
                 if trials and trials[-1].alpha == alpha and loss > trials[-1].loss:
                     break
                 trials.append(Trial(loss, alpha, found._replace(probabilities=rule), left_out))
-        best = min(reversed(trials), key=lambda trial: round(trial.loss, 9))  # ties: the smoothest
+        # Of tied trials, the smoothest wins.
+        best = min(reversed(trials), key=lambda trial: round(trial.loss, _LOSS_DIGITS))
         if not calibrate:
             return best
         weights = (len(codes) * self.priors / np.bincount(codes))[codes]

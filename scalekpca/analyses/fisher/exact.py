@@ -1,4 +1,9 @@
-"""Going on from the landmarks' discriminant to that of the whole kernel."""
+"""Going on from the landmarks' discriminant to that of the whole kernel.
+
+With Y the centred indicators, the weights A solve (Kc + alpha I) A = Y, and the fitted values are
+Kc A = Y - alpha A. The landmarks' axes precondition it: along one of variance λ, a residual is
+scaled by (least λ + alpha) / (λ + alpha).
+"""
 
 from dataclasses import replace
 
@@ -11,9 +16,13 @@ from scalekpca.decomposition.exact.solving import computed_matrix
 from scalekpca.operators.coordinates import Coordinates
 from scalekpca.operators.projection import Projection
 from scalekpca.prepare.problem import Problem
+from scalekpca.runtime.rates import FLOAT32_BYTES
 from scalekpca.solvers.ridge import solve_ridge
 
 _TOL = 1e-3  # of the exact regression's values, relative to the indicators
+_ROUNDING_TOL = 10 * _TOL  # for choosing the precision, which assumes the largest solution
+_LEAST_VARIANCE = 1e-7  # of the largest, for an axis of the preconditioner, which may be float32
+_LEAST_GAIN = 1e-4  # so that it wipes out no direction
 
 
 def solve_exactly(
@@ -29,17 +38,18 @@ def solve_exactly(
     session, rows, counts, alpha = planner.session, problem.rows, regression.counts, pilot.alpha
     matrix = computed_matrix(problem, planner.first_plan(_TOL), rng, session)
     # A product's rounding is multiplied by the solution, which may be as large as Y / alpha.
-    precision = matrix.rounding.choose(session.compute.precision, 10 * _TOL, alpha)
+    precision = matrix.rounding.choose(session.compute.precision, _ROUNDING_TOL, alpha)
     plan = planner.plan(precision)
     operator = matrix.operator(plan)
 
-    kept = regression.variances > max(alpha, 1e-7 * regression.variances.max())
+    kept = regression.variances > max(alpha, _LEAST_VARIANCE * regression.variances.max())
     variances = regression.variances[kept]
     units = features.mixed(regression.axes[:, kept] / np.sqrt(variances))
-    hold = planner.holding(4 * len(rows) * units.width).fits(plan)
+    hold = planner.holding(FLOAT32_BYTES * len(rows) * units.width).fits(plan)
     held = units.collect(rows, session, np.float32) if hold else None
     axes = Coordinates(units, rows, session, held)
-    gains = np.maximum((variances.min(initial=np.inf) + alpha) / (variances + alpha), 1e-4) - 1
+    gains = (variances.min(initial=np.inf) + alpha) / (variances + alpha)
+    gains = np.maximum(gains, _LEAST_GAIN) - 1
 
     def precondition(residuals: np.ndarray) -> np.ndarray:
         inside = gains[:, None] * axes.transposed_times(residuals)

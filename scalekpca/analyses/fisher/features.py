@@ -1,4 +1,8 @@
-"""The coordinates in which classes are told apart, and their sums over all rows."""
+"""The coordinates in which classes are told apart, and their sums over all rows.
+
+With F the rows' features in the landmarks' span and Y their classes' indicators, one pass sums
+Y'F and F'F. The regression needs nothing else of all the rows.
+"""
 
 from bisect import bisect
 from dataclasses import dataclass, replace
@@ -17,6 +21,7 @@ from scalekpca.prepare.sampling import Sample, take
 from scalekpca.prepare.settings import Settings
 from scalekpca.rows.source import Rows
 from scalekpca.runtime.executor import RESULTS_PER_THREAD
+from scalekpca.runtime.rates import FLOAT64_BYTES
 from scalekpca.runtime.resources import Resources
 from scalekpca.runtime.session import Session
 from scalekpca.solvers.ridge import solve_dense_ridge
@@ -27,6 +32,12 @@ _ROWS_PER_CENTER = 12  # that k-means runs on
 _ROUGH_FIT_RATIO = 6  # the rough fit has this many times fewer landmarks
 _LEAST_MISFIT = 0.1  # so that rows which are classified well still draw some centres
 _FAINT = 1e-7  # of its own size. With many rows, a landmark that adds less only costs time.
+# The usual landmarks: by the features within bounds, or by the classes if that gives more.
+_LANDMARKS_PER_FEATURE, _LEAST_LANDMARKS, _MOST_FOR_FEATURES = 40, 500, 2200
+_LANDMARKS_PER_CLASS, _MOST_FOR_CLASSES = 10, 4000
+_TASK_ROWS = 2048  # of the rough fit
+_TESTED_ROWS, _TESTED_EXTREMES = 128, 16  # on which float32 is tried: any, and the farthest out
+_WORK_PER_FEATURE = 50  # a row's cost in kernel values, for whitening and F'F
 
 
 def stratified(
@@ -50,12 +61,12 @@ def stratified(
 def memory(rank: int, rows: Rows, resources: Resources) -> tuple[float, float]:
     """Peak bytes for this many features: here, and for each worker's tasks."""
     block = min(len(rows), rows.block_rows) * (2 * rows.width + 3 * rank)
-    task = 8 * ((RESULTS_PER_THREAD + 2) * rank**2 + block) + resources.chunk_bytes(rows)
+    sums = (RESULTS_PER_THREAD + 2) * rank**2
+    task = FLOAT64_BYTES * (sums + block) + resources.chunk_bytes(rows)
+    solving = 5 * rank**2
     choosing = min(len(rows), _ROWS_PER_CENTER * rank) * (2 * rows.width + rank // 3)
-    testing = 3 * min(len(rows), LEFT_OUT_ROWS) * rank
-    return 8 * max(
-        5 * rank**2, choosing, 2 * rank**2 + testing
-    ), resources.threads_per_worker * task
+    testing = 2 * rank**2 + 3 * min(len(rows), LEFT_OUT_ROWS) * rank
+    return FLOAT64_BYTES * max(solving, choosing, testing), resources.threads_per_worker * task
 
 
 def landmark_count(rows: Rows, n_classes: int, settings: Settings) -> int:
@@ -63,7 +74,9 @@ def landmark_count(rows: Rows, n_classes: int, settings: Settings) -> int:
     if count is None:
         count = len(rows)
         if count > FEW_ROWS:
-            count = max(min(max(500, 40 * rows.width), 2200), min(10 * n_classes, 4000))
+            by_features = max(_LEAST_LANDMARKS, _LANDMARKS_PER_FEATURE * rows.width)
+            by_classes = _LANDMARKS_PER_CLASS * n_classes
+            count = max(min(by_features, _MOST_FOR_FEATURES), min(by_classes, _MOST_FOR_CLASSES))
     return min(count, len(rows)) if isinstance(settings.landmarks, str) else count
 
 
@@ -77,7 +90,8 @@ def threads_within_limit(rank: int, rows: Rows, resources: Resources, setting: s
         fewer = resources.n_threads - 1
         resources = replace(resources, n_threads=fewer, threads_per_worker=fewer)
     most = bisect(range(1, rank), False, key=lambda count: not fits(count, resources))
-    remedy = f"set {setting} to at most {most * 9 // 10:,}, which may be less accurate"
+    suggested = most * 9 // 10  # a tenth fewer, since what a process holds varies
+    remedy = f"set {setting} to at most {suggested:,}, which may be less accurate"
     what = f"Fisher's analysis in {rank:,} dimensions"
     resources.require(what, *memory(rank, rows, resources), remedy=remedy if most > 1 else "")
     return resources.n_threads
@@ -163,7 +177,7 @@ def _misfit(
 ) -> np.ndarray:
     """How far a regression on these features leaves each point from its class's indicator."""
     shared = session.executor.broadcast(features)
-    tasks = [(shared, points[span]) for span in spans(len(points), 2048)]
+    tasks = [(shared, points[span]) for span in spans(len(points), _TASK_ROWS)]
     values = stack(session.executor.gather("Choosing landmarks", FeatureMap.__call__, tasks))
     remove_means(values)
     targets, gram = remove_means(np.eye(classes.max() + 1)[classes]), values.T @ values
@@ -188,7 +202,7 @@ def _in_float32_if_right(
     projection: Projection, sample: np.ndarray, session: Session
 ) -> Projection:
     norms = squared_norms(sample)
-    points = sample[np.r_[:128, np.argsort(norms)[-16:]] % len(sample)]
+    points = sample[np.r_[:_TESTED_ROWS, np.argsort(norms)[-_TESTED_EXTREMES:]] % len(sample)]
     true = projection.values(points)
     error = (float32_errors(projection, points, true) ** 2).mean(axis=0).max()
     # Rounding acts as a ridge, which must be slight beside any that could be chosen.
@@ -210,24 +224,24 @@ class ClassSums:
 
 def sum_classes(features: Projection, rows: Rows, codes: np.ndarray, session: Session) -> ClassSums:
     rank, n_classes = features.width, int(codes.max()) + 1
-    totals = ClassSums(np.zeros((n_classes, rank)), np.zeros((rank, rank)))
+    moments = ClassSums(np.zeros((n_classes, rank)), np.zeros((rank, rank)))
     session.stream(
         "Summing the classes",
         _sum_part,
         rows,
         (features.placed(session), n_classes),
-        lambda _, part: totals.add(part),
-        work=len(features.basis) + 50 * rank,
+        lambda _, part: moments.add(part),
+        work=len(features.basis) + _WORK_PER_FEATURE * rank,
         least=2 * rank,
         beside=[codes],
     )
-    return totals
+    return moments
 
 
 def _sum_part(rows: Rows, codes: np.ndarray, features: Projection, n_classes: int) -> ClassSums:
-    totals = ClassSums(np.zeros((n_classes, features.width)), np.zeros((features.width,) * 2))
+    moments = ClassSums(np.zeros((n_classes, features.width)), np.zeros((features.width,) * 2))
     for span, values in features.blocks(rows):
         sums = group_sums(values, codes[span], n_classes)
         values = values.astype(np.float32) if features.float32_reach else values
-        totals.add(ClassSums(sums, values.T @ values))
-    return totals
+        moments.add(ClassSums(sums, values.T @ values))
+    return moments

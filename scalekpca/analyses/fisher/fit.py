@@ -1,4 +1,9 @@
-"""Fitting Fisher's discriminant to rows and their classes."""
+"""Fitting Fisher's discriminant to rows and their classes.
+
+With F the centred features and Y the classes' indicators, it finds F'F = U diag(λ) U' once. The
+ridge coefficients for any alpha are then B = U diag(1 / (λ + alpha)) U' F'Y, so alpha is chosen by
+leaving out sampled rows. A row's coordinates are f B, rotated to unit variance within the classes.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -31,8 +36,13 @@ from scalekpca.rows.source import Rows, Scaling
 from scalekpca.runtime.session import Session
 from scalekpca.tiling import FEW_ROWS
 
-_MOST_CLASSES = 1000
+_MOST_CLASSES = 1000  # more are likely to be ids or measurements
+_FEW_CLASSES = 20  # that are allowed even with under two rows each
 _MOST_SPARSE_FEATURES = 10_000  # whose covariance takes 800 MB. More go through landmarks.
+_ROWS_PER_TESTED = 3  # so that most rows are left to choose landmarks from
+_LEAST_ALPHA = 1e-13  # of the total variance, below which a ridge is lost in rounding
+# The alphas to try, as powers of ten times the total variance. float32's rounding acts as one.
+_FLOAT32_POWERS, _FLOAT64_POWERS = np.arange(-8, 0.1, 0.5), np.arange(-10, 0.1, 0.5)
 
 
 class Findings(NamedTuple):
@@ -46,7 +56,7 @@ class Findings(NamedTuple):
 def require_classes(classes: np.ndarray, n_rows: int) -> None:
     if len(classes) < 2:
         raise InputError("The labels have only one class, so there is nothing to tell apart.")
-    if len(classes) > (most := min(_MOST_CLASSES, max(20, n_rows // 2))):
+    if len(classes) > (most := min(_MOST_CLASSES, max(_FEW_CLASSES, n_rows // 2))):
         raise InputError(
             f"The labels have {len(classes):,} classes in {n_rows:,} rows, and the most is "
             f"{most:,}. If they are ids or measurements, choose another column."
@@ -66,20 +76,21 @@ def fit_fisher(
         counts / len(rows) if options.priors == "observed" else np.ones(len(counts)) / len(counts)
     )
     few = len(rows) <= FEW_ROWS and not settings.fixed_landmarks
-    indices = stratified(codes, len(rows) if few else min(LEFT_OUT_ROWS, len(rows) // 3), rng)
+    n_tested = len(rows) if few else min(LEFT_OUT_ROWS, len(rows) // _ROWS_PER_TESTED)
+    indices = stratified(codes, n_tested, rng)
     base, problem, planner = _features(rows, codes, indices, options, rng, session)
     features = base.projection
     if not features.width:  # all rows are equal
         features = replace(features, weights=np.zeros((len(features.basis), 1)), offset=np.zeros(1))
     n_threads = threads_within_limit(features.width, rows, session.resources(), "n_kpca_components")
     with session.with_threads(n_threads) as fewer:
-        totals = sum_classes(features, rows, codes, fewer)
-    mean = totals.sums.sum(axis=0) / len(rows)
+        moments = sum_classes(features, rows, codes, fewer)
+    mean = moments.sums.sum(axis=0) / len(rows)
     features = replace(features, offset=features.offset + mean)
-    variances, axes = np.linalg.eigh(totals.products - len(rows) * np.outer(mean, mean))
-    cross = axes.T @ (totals.sums - np.outer(counts, mean)).T
+    variances, axes = np.linalg.eigh(moments.products - len(rows) * np.outer(mean, mean))
+    cross = axes.T @ (moments.sums - np.outer(counts, mean)).T
     regression = Regression(np.maximum(variances, 0), axes, cross, counts, priors)
-    del totals
+    del moments
 
     sample = features.collect(Rows.of(take(rows.scaled(Scaling()), indices, session)), session)
     alphas = _alphas(options, regression, bool(features.float32_reach))
@@ -168,5 +179,5 @@ def _features(
 def _alphas(options: FisherSettings, regression: Regression, in_float32: bool) -> np.ndarray:
     total = regression.variances.sum() or 1.0
     if options.alpha != "auto":
-        return np.array([max(options.alpha, 1e-13 * total)])
-    return total * 10 ** np.arange(-8.0 if in_float32 else -10, 0.1, 0.5)
+        return np.array([max(options.alpha, _LEAST_ALPHA * total)])
+    return total * 10 ** (_FLOAT32_POWERS if in_float32 else _FLOAT64_POWERS)

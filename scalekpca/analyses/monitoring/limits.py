@@ -1,4 +1,10 @@
-"""Hotelling's T² and SPE for each row, with limits from rows that the model did not see."""
+"""Hotelling's T² and SPE for each row, with limits from rows that the model did not see.
+
+    T² = Σ score² / (λ / (N - 1))
+
+SPE is the row's squared distance from the components. Each limit is the 1 - rate / 2 quantile over
+held-out rows, so that the two together raise false alarms at about the rate.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -19,7 +25,15 @@ from scalekpca.rows.selection import select
 from scalekpca.rows.source import Rows
 from scalekpca.runtime.session import Session
 
-_FOLDS = 5
+_FOLDS = 5  # at most: they stop once enough rows were held out
+_LEAST_HELD_OUT, _LEAST_ALARMS = 2000, 20  # rows, and false alarms among them, that are enough
+_FEW_BLOCKS, _MANY_BLOCKS = 10, 50  # that the rows are cut into
+_MANY_BLOCKS_FROM = 5000  # rows
+_LONGEST_BLOCK = 5000  # rows that are held out of one, unless more are wanted
+_MEMORY_PARTS = 5  # a fold's rows are copied if they fit in one such part
+_SATURATED = 0.999  # of the largest possible SPE. A limit above this can detect nothing.
+_BULK_ROWS, _BULK_QUANTILES = 500, (0.025, 0.975)  # show a column's range without its wild values
+_LISTED = 5  # columns that get a warning
 
 
 class Limits(NamedTuple):
@@ -32,7 +46,7 @@ class Limits(NamedTuple):
 
 @dataclass(frozen=True)
 class Statistics:
-    """Finishes the values of `Model.with_mean_term` as T², SPE, and 1 for an alarm."""
+    """A postprocessing step, from `Model.with_mean_term` to T², SPE, and 1 for an alarm."""
 
     residual: Residual
     precisions: np.ndarray  # of the scores
@@ -76,20 +90,21 @@ def set_limits(model: Model, training: Training, rate: float) -> tuple[Limits, l
     rows, settings, session = training.rows, training.settings, training.session
     own = statistics(model)
     if (calibration := training.calibration) is None:
-        seen, source = _cross_validated(model, rows, settings, rate, session), "held-out blocks"
+        t2_spe = _cross_validated(model, rows, settings, rate, session)
+        source = "held-out blocks"
     else:
-        seen, source = own.collect(calibration, session), "the calibration set"
-    n, notes = len(seen), []
-    # The two share the rate, unless no variance is left over, so that SPE is always zero.
-    each = rate / (1 + seen[:, 1].any())
-    t2, spe = np.quantile(seen[:, :2], 1 - each, axis=0)
+        t2_spe, source = own.collect(calibration, session), "the calibration set"
+    n, notes = len(t2_spe), []
+    # The two split the rate, unless no variance is left over, so that SPE is always zero.
+    each = rate / (1 + t2_spe[:, 1].any())
+    t2, spe = np.quantile(t2_spe[:, :2], 1 - each, axis=0)
     if n * each < 1:
         notes.append(
             f"The limits rest on {n:,} rows, too few for a false alarm rate of {rate:g}: expect "
             f"up to {rate + 2 / n:.2g}. That rate takes {math.ceil(1 / each):,} rows or more."
         )
     limits = Limits(float(t2), float(spe), rate, n, source)
-    if model.projection.kernel.stationary and spe > 0.999 * _farthest(own, model):
+    if model.projection.kernel.stationary and spe > _SATURATED * _farthest(own, model):
         notes.append(
             "Many normal rows resemble no training row, so SPE cannot tell a fault from them, "
             "however large it is. Lower gamma."
@@ -101,13 +116,14 @@ def _blind_spots(model: Model, rows: Rows, session: Session) -> list[str]:
     """Columns that a few wild values have shrunk to nothing, once standardized."""
     if (scaling := model.projection.scaling).scale is None:
         return []
-    indices = np.unique(np.linspace(0, len(rows) - 1, 500).astype(int))
-    low, high = np.quantile(take(replace(rows, as_dense=True), indices, session), [0.025, 0.975], 0)
+    indices = np.unique(np.linspace(0, len(rows) - 1, _BULK_ROWS).astype(int))
+    sample = take(replace(rows, as_dense=True), indices, session)
+    low, high = np.quantile(sample, _BULK_QUANTILES, axis=0)
     return [
         f"A few extreme training values, between {model.training_range.low[i]:.4g} and "
         f"{model.training_range.high[i]:.4g}, make up nearly all the variance of column {i} "
         "(counting from 0), so faults in it will be missed. Remove those rows."
-        for i in np.flatnonzero((high > low) & (scaling.units > 2 * (high - low)))[:5]
+        for i in np.flatnonzero((high > low) & (scaling.units > 2 * (high - low)))[:_LISTED]
     ]
 
 
@@ -122,23 +138,25 @@ def _cross_validated(
     model: Model, rows: Rows, settings: Settings, rate: float, session: Session
 ) -> np.ndarray:
     """Neighbouring rows of a process are alike, so rows are held out in contiguous blocks."""
-    n, wanted = len(rows), max(2000, 20 / rate)
-    edges = np.linspace(0, n, (10 if n < 5000 else 50) + 1).astype(int).tolist()
-    longest = max(5000, int(wanted))
+    n, wanted = len(rows), max(_LEAST_HELD_OUT, _LEAST_ALARMS / rate)
+    n_blocks = _FEW_BLOCKS if n < _MANY_BLOCKS_FROM else _MANY_BLOCKS
+    edges = np.linspace(0, n, n_blocks + 1).astype(int).tolist()
+    longest = max(_LONGEST_BLOCK, int(wanted))
     blocks = [slice(a, min(b, a + longest)) for a, b in pairwise(edges)]
     same: dict[str, Any] = {
         "n_components": len(model.spectrum.eigenvalues),
         "method": model.report.method,
     }
     same |= {"gamma": model.report.gamma, "fit_inverse_transform": False}
-    settings, seen = settings.model_copy(update=same), np.empty((0, 3))
-    room = session.resources().memory / 5 if session.executor.in_process else math.inf
+    settings, t2_spe = settings.model_copy(update=same), np.empty((0, 3))
+    room = session.resources().memory / _MEMORY_PARTS if session.executor.in_process else math.inf
     with session.apart() as apart:
         for fold in range(_FOLDS):
             held = blocks[fold::_FOLDS]
             starts, stops = [0, *(span.stop for span in held)], [*(span.start for span in held), n]
             others = fit(select(rows, list(map(slice, starts, stops)), room), settings, apart)
-            seen = np.vstack([seen, statistics(others).collect(select(rows, held, room), apart)])
-            if len(seen) >= wanted:
+            of_fold = statistics(others).collect(select(rows, held, room), apart)
+            t2_spe = np.vstack([t2_spe, of_fold])
+            if len(t2_spe) >= wanted:
                 break
-    return seen
+    return t2_spe
