@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scalekpca.estimators.choosing import check_kernel, tune
     from scalekpca.estimators.kernel_fisher import KernelFisher
+    from scalekpca.estimators.kernel_kmeans import KernelKMeans
+    from scalekpca.estimators.kernel_monitor import KernelMonitor
     from scalekpca.estimators.kernel_pca import KernelPCA
     from scalekpca.estimators.loading import load
-    from scalekpca.estimators.on_components import KernelKMeans, KernelMonitor
     from scalekpca.runtime.compute import Compute
     from scalekpca.storage.kernel_store import open_kernel
 
@@ -29,8 +30,8 @@ __all__ = [
 _HOMES = {
     "Compute": "runtime.compute",
     "KernelFisher": "estimators.kernel_fisher",
-    "KernelKMeans": "estimators.on_components",
-    "KernelMonitor": "estimators.on_components",
+    "KernelKMeans": "estimators.kernel_kmeans",
+    "KernelMonitor": "estimators.kernel_monitor",
     "KernelPCA": "estimators.kernel_pca",
     "check_kernel": "estimators.choosing",
     "tune": "estimators.choosing",

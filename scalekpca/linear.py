@@ -22,7 +22,28 @@ class Axes(NamedTuple):
 
 
 def pca_from_covariance(covariance: Any) -> Axes:
-    """The principal axes of a covariance or correlation matrix, when the rows are not at hand."""
+    """Find the principal axes of a covariance or correlation matrix, without the rows.
+
+    Parameters
+    ----------
+    covariance : array-like of shape (n_features, n_features)
+        A symmetric, positive semi-definite matrix.
+
+    Returns
+    -------
+    components : ndarray of shape (n_features, n_features)
+        One axis in each row, with its largest entry positive. The three results are a named tuple.
+    explained_variance : ndarray of shape (n_features,)
+        The variance along each axis, in descending order.
+    explained_variance_ratio : ndarray of shape (n_features,)
+        Each axis's share of the total variance.
+
+    Examples
+    --------
+    >>> from scalekpca.linear import pca_from_covariance
+    >>> pca_from_covariance([[2, 1], [1, 2]]).explained_variance_ratio.round(2)
+    array([0.75, 0.25])
+    """
     try:
         matrix = as_points(covariance)
     except ValueError:
@@ -45,10 +66,38 @@ def pca_from_covariance(covariance: Any) -> Axes:
 def bartlett_dimension(
     X: Any, alpha: float = 0.05, *, return_p_values: bool = False, compute: Compute | None = None
 ) -> Any:
-    """The fewest components after which all remaining variances could be equal (Bartlett's test).
+    """Find the fewest components after which all remaining variances could be equal.
 
-    It assumes normal rows and noise of one size in all columns. The p-values are for keeping 0, 1,
-    2, ... components. Directions with no variance at all are left out of the test.
+    This is Bartlett's test. It assumes normally distributed rows and noise of one size in all
+    columns, and with very many rows it finds any difference significant. Directions with no
+    variance at all are left out of the test.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        The rows, of which there must be more than columns.
+    alpha : float, default=0.05
+        The significance level, between 0 and 1.
+    return_p_values : bool, default=False
+        Whether to return the p-values too.
+    compute : Compute, default=None
+        How the work runs: memory limit, kernel storage, scheduler. None means `Compute()`.
+
+    Returns
+    -------
+    dimension : int
+        The number of components to keep.
+    p_values : ndarray of shape (rank - 1,)
+        The p-values for keeping 0, 1, 2, ... components, where rank counts the directions with
+        variance. They are returned only if `return_p_values` is True.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scalekpca.linear import bartlett_dimension
+    >>> X = np.random.default_rng(0).normal(size=(3000, 5)) * [4, 2, 1, 1, 1]
+    >>> bartlett_dimension(X)
+    2
     """
     if not 0 < alpha < 1:
         raise InputError(f"alpha must be between 0 and 1, not {alpha!r}.")

@@ -67,7 +67,37 @@ def scatter(
     ax: Axes | None = None,
     legend: bool = True,
 ) -> Axes:
-    """Two components, counted from 1, coloured by label. Many rows are drawn as a density."""
+    """Plot the scores on two components, coloured by label.
+
+    More than 20,000 rows are drawn as a density. Rows whose scores are not finite are left out.
+
+    Parameters
+    ----------
+    scores : array-like of shape (n_samples, n_components)
+        The scores, as `transform` returns them.
+    labels : array-like of shape (n_samples,), default=None
+        Each row's label. The ten commonest classes get a colour each, and labels that are many
+        different numbers get a colour scale.
+    components : tuple of two int, default=(1, 2)
+        The components on the x and y axes, counted from 1.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None makes a new figure.
+    legend : bool, default=True
+        Whether to draw the legend or colour bar of the labels.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ax = plot.scatter(KernelPCA(2).fit_transform(X), y, ax=Figure().subplots())
+    """
     scores = np.asarray(scores, dtype=float)
     if scores.ndim != 2 or not all(1 <= c <= scores.shape[1] for c in components):
         raise InputError(
@@ -99,7 +129,26 @@ def scatter(
 
 
 def pareto(ratios: Any, *, ax: Axes | None = None) -> Axes:
-    """Each component's share of the variance, and the running total. Takes shares or a model."""
+    """Plot each component's share of the variance, and the running total.
+
+    Parameters
+    ----------
+    ratios : array-like of shape (n_components,) or KernelPCA
+        The shares, or a fitted model whose `explained_variance_ratio_` gives them.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None makes a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from scalekpca import plot
+    >>> ax = plot.pareto([0.6, 0.25, 0.1], ax=Figure().subplots())
+    """
     shares = np.asarray(ratios.explained_variance_ratio_ if hasattr(ratios, "fit") else ratios)
     components, ax = np.arange(1, len(shares) + 1), ax or _new_axes()
     ax.bar(components, shares, color=_PLAIN, label="Each")
@@ -114,7 +163,32 @@ def pareto(ratios: Any, *, ax: Axes | None = None) -> Axes:
 def control_chart(
     values: ArrayLike, limit: float, *, rows: ArrayLike | None = None, ax: Axes | None = None
 ) -> Axes:
-    """A statistic such as T² or SPE, row by row, with its limit and the rows above that."""
+    """Plot a statistic such as T² or SPE row by row, with its limit and the rows above that.
+
+    The scale is logarithmic if a value is more than 20 times a positive limit.
+
+    Parameters
+    ----------
+    values : array-like of shape (n_samples,)
+        The statistic, as from `KernelMonitor.t2` or `KernelMonitor.spe`.
+    limit : float
+        The value above which rows are marked, such as the monitor's `t2_limit_` or `spe_limit_`.
+    rows : array-like of shape (n_samples,), default=None
+        Each value's position on the x axis. None counts from 0.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None makes a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from scalekpca import plot
+    >>> ax = plot.control_chart([0.4, 0.7, 2.5, 0.6], limit=1.0, ax=Figure().subplots())
+    """
     values, ax = np.asarray(values, dtype=float), ax or _new_axes()
     rows = np.arange(len(values)) if rows is None else np.asarray(rows)
     ax.plot(rows, values, color=_PLAIN, linewidth=0.7)
@@ -127,7 +201,30 @@ def control_chart(
 
 
 def tuning(tuned: Any, *, ax: Axes | None = None) -> Axes:
-    """Each kernel's score against its width, from what `tune` returned."""
+    """Plot each kernel's score against its width, and circle the best.
+
+    A kernel that was not tried at several widths, such as the linear one, is a dashed level line.
+
+    Parameters
+    ----------
+    tuned : Tuned or dict
+        What `tune` returned, or a dict with its "table", "best" and "criterion".
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None makes a new figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import plot, tune
+    >>> tuned = tune(*load_iris(return_X_y=True), kernels=["rbf"], widths=[0.5, 2])
+    >>> ax = plot.tuning(tuned, ax=Figure().subplots())
+    """
     facts, ax = tuned if isinstance(tuned, dict) else vars(tuned), ax or _new_axes()
     scored = [row for row in facts["table"] if row["score"] is not None]
     for index, kernel in enumerate(dict.fromkeys(row["kernel"] for row in scored)):

@@ -46,7 +46,25 @@ class Estimator(BaseEstimator):
     compute: Compute | None
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
-        """Write the model as a Zarr group, for `scalekpca.load` and `scalekpca transform`."""
+        """Write the fitted model as a Zarr group, for `scalekpca.load` and `scalekpca transform`.
+
+        The group holds no pickle, and needs neither the input nor the work folder. `compute` and
+        the code of your own kernel are not saved.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The folder or URL to write.
+        overwrite : bool, default=False
+            Whether to replace a model that is already at `path`.
+
+        Examples
+        --------
+        >>> from tempfile import TemporaryDirectory
+        >>> from scalekpca import KernelPCA
+        >>> with TemporaryDirectory() as folder:
+        ...     KernelPCA(1).fit([[0, 1], [1, 3], [2, 4]]).save(f"{folder}/model.zarr")
+        """
         check_is_fitted(self)
         path = as_path(path)
         ours = {path.name} if is_only_a_model(path) else set()
@@ -56,14 +74,50 @@ class Estimator(BaseEstimator):
             self._saved.write(staging.claim(path.name))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """As in scikit-learn. The fields of a `Compute` appear as `compute__<field>`."""
+        """Get the parameters of this estimator, as in scikit-learn.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to add the parameters of nested estimators, and the fields of a `Compute` as
+            `compute__<field>`.
+
+        Returns
+        -------
+        params : dict
+            The values of the parameters, by name.
+
+        Examples
+        --------
+        >>> from scalekpca import Compute, KernelPCA
+        >>> KernelPCA(compute=Compute(n_workers=2)).get_params()["compute__n_workers"]
+        2
+        """
         params = super().get_params(deep)
         if deep and isinstance(compute := params.get("compute"), Compute):
             params |= {_COMPUTE + name: value for name, value in compute}
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """As in scikit-learn. A `compute__<field>` gives this estimator a new `Compute`."""
+        """Set the parameters of this estimator, as in scikit-learn.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values, by name. A `compute__<field>` gives this estimator a new `Compute`, and
+            leaves the old one unchanged.
+
+        Returns
+        -------
+        self : object
+            The estimator.
+
+        Examples
+        --------
+        >>> from scalekpca import KernelPCA
+        >>> KernelPCA().set_params(kernel="rbf", compute__n_workers=2).compute.n_workers
+        2
+        """
         names = [name for name in params if name.startswith(_COMPUTE) and hasattr(self, "compute")]
         fields = {name.removeprefix(_COMPUTE): params.pop(name) for name in names}
         super().set_params(**params)

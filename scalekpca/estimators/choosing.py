@@ -33,20 +33,58 @@ def tune(
     """Compare kernels and widths on a sample of the rows.
 
     With labels, the score is the cross-validated accuracy (or R² for a quantity) of a linear model
-    of the components. Without, it is the error left after denoising held-out rows.
+    of the components. Without, it is the squared error left after denoising noisy held-out rows,
+    divided by that of the noise, so lower is better and 1 is no gain.
 
     Parameters
     ----------
-    kernels : list, default ["rbf", "laplacian", "poly", "linear"]
-    widths : list of float, default 1/8 to 64
-        Multiples of the gamma that the median rule gives.
-    sample_size, folds : int, default 1000 and 3
-    noise : float, default 0.5
-        Without labels: the noise's deviation, as a share of the rows' own.
+    X : array-like of shape (n_samples, n_features)
+        The rows, of any size and of any kind that `KernelPCA` takes.
+    y : array-like of shape (n_samples,), default=None
+        Each row's class or quantity. Rows with no label are left out.
+    n_components : int or float, default=2
+        The number of components, or their share of the variance. The best width depends on it.
+    standardize : bool, default=False
+        Whether to z-score each column with the training mean and standard deviation.
+    degree : float, default=3
+        The degree of the poly kernel.
+    coef0 : float, default=1
+        The constant term of the poly, sigmoid and logistic kernels.
+    random_state : int, RandomState instance or None, default=0
+        The seed of all random choices. With an int, the same call gives the same result.
+    compute : Compute, default=None
+        How the work runs: memory limit, kernel storage, scheduler. None means `Compute()`.
+    **sweep : dict
+        What to try, as any of these keyword arguments:
+
+        kernels : list, default=["rbf", "laplacian", "poly", "linear"]
+            Names are tried at each width, and kernel objects as they are.
+        widths : list of float, default=[0.125, 0.25, ..., 64]
+            Multiples of the gamma that `gamma="median"` gives.
+        sample_size : int, default=1000
+            The number of rows drawn at random, from 10 to 10,000.
+        folds : int, default=3
+            The number of folds, from 2 to 10. Without labels, only one is scored.
+        noise : float, default=0.5
+            Without labels, the added noise's deviation, as a share of the rows' own.
 
     Returns
     -------
-    The `table` of candidates, the `best` one, and `best_params` for `KernelPCA(**best_params)`.
+    tuned : Tuned
+        Its `table` has a dict for each candidate, with the keys "kernel", "gamma", "width" and
+        "score", which is None if the candidate failed. `best` is the winning dict, `criterion`
+        names the score, and `best_params` is for `KernelPCA(**best_params)`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> from scalekpca import KernelPCA, tune
+    >>> X, y = make_circles(150, noise=0.05, factor=0.3, random_state=0)
+    >>> tuned = tune(X, y, kernels=["rbf", "linear"], widths=[1, 4])
+    >>> tuned.best["kernel"]
+    'rbf'
+    >>> KernelPCA(**tuned.best_params).fit_transform(X).shape
+    (150, 2)
     """
     compute, options = checked_compute(compute), tuning.Tuning(**sweep)
     shared: dict[str, Any] = {"n_components": n_components, "degree": degree, "coef0": coef0}
@@ -69,10 +107,38 @@ class KernelCheck(NamedTuple):
 
 
 def check_kernel(kernel: Any, X: Any, *, sample_size: int = 500, **settings: Any) -> KernelCheck:
-    """Whether a kernel is symmetric and positive semi-definite on a random sample of the rows.
+    """Check whether a kernel is symmetric and positive semi-definite on a sample of the rows.
 
-    `kernel` and `settings`, such as gamma or standardize, are as KernelPCA takes them. A sample
-    can show that a kernel is indefinite, but never that it is not.
+    A sample can show that a kernel is indefinite, but never that it is not.
+
+    Parameters
+    ----------
+    kernel : str, callable or Kernel
+        The kernel, as `KernelPCA` takes it.
+    X : array-like of shape (n_samples, n_features)
+        The rows, or the square kernel matrix if the kernel is "precomputed".
+    sample_size : int, default=500
+        The most rows to draw at random, from 2 to 10,000.
+    **settings : dict
+        Other parameters, such as `gamma` or `standardize`, as `KernelPCA` takes them.
+
+    Returns
+    -------
+    check : KernelCheck
+        A named tuple about the sample's uncentred kernel matrix K. `symmetric` and
+        `positive_semidefinite` are the verdicts. `asymmetry` is the largest `|K - K.T|` over the
+        largest `|K|`, `smallest_eigenvalue` is that of K, and `negative_mass` is the negative
+        eigenvalues' share of all eigenvalues' sizes. `n_rows` is the size of the sample.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import check_kernel
+    >>> X = load_iris().data
+    >>> check_kernel("rbf", X).positive_semidefinite
+    True
+    >>> check_kernel("sigmoid", X, standardize=True).positive_semidefinite
+    False
     """
     if not isinstance(sample_size, int) or not 2 <= sample_size <= 10_000:
         raise InputError(f"sample_size must be from 2 to 10,000 rows, not {sample_size!r}.")

@@ -28,29 +28,81 @@ _DEFAULTS = FisherSettings()
 class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Estimator):
     """Regularised multi-class kernel discriminant analysis.
 
+    It is both a classifier and a transformer, and takes the same kinds of `X` as `KernelPCA`.
+
     Parameters
     ----------
-    kernel, gamma, degree, coef0, kernel_params, standardize, random_state, compute
-        As for KernelPCA. The linear kernel gives linear discriminant analysis.
-    method : "auto", "exact" or "nystrom"
-        Auto is exact up to 2,000 rows and for the linear and cosine kernels, and otherwise Nyström.
-    n_landmarks, landmarks
-        Auto is 500 to 2,200 k-means centres, found within each class.
-    n_kpca_components : int, float or None
-        Run kernel PCA first, with `method`, the landmark settings and `approx_tol`.
-    n_components : int or None
-        How many coordinates `transform` gives, of one fewer than there are classes.
-    alpha : "auto" or float
-        The ridge on the within-class scatter. Auto picks it by leaving rows out.
-    priors : "observed" or "uniform"
+    kernel : str, callable or Kernel, default="rbf"
+        The kernel, as for `KernelPCA`. The linear kernel gives linear discriminant analysis.
+    gamma : float, {"median", "scale"} or None, default="median"
+        The coefficient of a named kernel, or a rule for it, as for `KernelPCA`.
+    degree : float, default=3
+        The degree of the poly kernel.
+    coef0 : float, default=1
+        The constant term of the poly, sigmoid and logistic kernels.
+    kernel_params : dict, default=None
+        Keyword arguments for a kernel given as a function.
+    standardize : bool, default=False
+        Whether to z-score each column with the training mean and standard deviation.
+    method : {"auto", "exact", "nystrom"}, default="auto"
+        Whether to use the whole kernel matrix, or to approximate it through landmark points
+        (Nyström). "auto" is exact up to 2,000 rows and for the linear and cosine kernels, and
+        otherwise Nyström.
+    n_landmarks : int or "auto", default="auto"
+        The number of landmarks. "auto" is 40 for each feature, from 500 to 2,200.
+    landmarks : {"auto", "uniform", "kmeans", "rpcholesky"} or array-like, default="auto"
+        How the landmarks are chosen, or the points themselves, of shape (n_landmarks, n_features).
+        "auto" takes k-means centres, found within each class.
+    approx_tol : float, default=0.01
+        Nyström's target for the relative error of each eigenvalue, if kernel PCA runs first.
+    n_kpca_components : int or float, default=None
+        If it is given, kernel PCA runs first and keeps this many components, or this share of the
+        variance. It uses `method`, the landmark settings and `approx_tol`.
+    n_components : int, default=None
+        How many coordinates `transform` gives. None gives all, which is n_classes - 1.
+    alpha : float or "auto", default="auto"
+        The ridge on the within-class scatter. "auto" picks it by leaving rows out.
+    priors : {"observed", "uniform"}, default="observed"
+        Whether classes are weighted by their frequency in `y`, or equally.
+    random_state : int, RandomState instance or None, default=0
+        The seed of all random choices. With an int, the same call gives the same result.
+    compute : Compute, default=None
+        How the work runs: memory limit, kernel storage, scheduler. None means `Compute()`.
 
     Attributes
     ----------
-    classes_, alpha_, gamma_, method_, n_landmarks_
-    eigenvalues_
-        Between-class over within-class variance, for each coordinate.
-    held_out_accuracy_, confusion_matrix_
-        From up to 4,000 training rows, each classified by a fit without it.
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    alpha_ : float
+        The ridge that was used.
+    gamma_ : float or None
+        The gamma that was used.
+    method_ : {"exact", "nystrom"}
+        The method that ran.
+    n_landmarks_ : int or None
+        The number of landmarks that Nyström used.
+    eigenvalues_ : ndarray of shape (n_components,)
+        Each coordinate's between-class variance divided by its within-class variance.
+    held_out_accuracy_ : float
+        The accuracy on up to 4,000 training rows, each classified by a fit without it. Classes are
+        weighted by their frequency in `y`.
+    confusion_matrix_ : ndarray of shape (n_classes, n_classes)
+        The counts of those rows, with true classes in rows and predicted ones in columns.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns. It is defined only if `X` had names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelFisher
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = KernelFisher().fit(X, y)
+    >>> model.predict(X[[0, 50, 100]])
+    array([0, 1, 2])
+    >>> model.confusion_matrix_.shape
+    (3, 3)
     """
 
     def __init__(
@@ -91,6 +143,28 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
         self.compute = compute
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Find the coordinates that best separate the classes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows, or the square kernel matrix if the kernel is "precomputed".
+        y : array-like of shape (n_samples,)
+            Each row's class, as text or a whole number.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from scalekpca import KernelFisher
+        >>> X, y = load_iris(return_X_y=True)
+        >>> KernelFisher().fit(X, y).classes_
+        array([0, 1, 2])
+        """
         values = {name: getattr(self, name) for name in FisherSettings.model_fields}
         options = FisherSettings(**values | {"random_state": seed(self.random_state)})
         with self._session() as session:
@@ -104,21 +178,103 @@ class KernelFisher(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transformer
         return self
 
     def transform(self, X: Any) -> Any:
-        """The discriminant coordinates, in which the training classes have unit spread."""
+        """Compute the discriminant coordinates, in which the training classes have unit spread.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, or their kernel values with the training rows if the kernel is "precomputed".
+
+        Returns
+        -------
+        coordinates : ndarray or Dask array of shape (n_samples, n_components)
+            The coordinates, with the most discriminating one first.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from scalekpca import KernelFisher
+        >>> X, y = load_iris(return_X_y=True)
+        >>> KernelFisher().fit(X, y).transform(X[:5]).shape
+        (5, 2)
+        """
         check_is_fitted(self)
         return self._evaluate(self._saved.fitted.projection.first(self._n_features_out), X)
 
     def predict_proba(self, X: Any) -> Any:
+        """Estimate each row's probability of belonging to each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, or their kernel values with the training rows if the kernel is "precomputed".
+
+        Returns
+        -------
+        probabilities : ndarray or Dask array of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from scalekpca import KernelFisher
+        >>> X, y = load_iris(return_X_y=True)
+        >>> KernelFisher().fit(X, y).predict_proba(X[:1]).round(1)
+        array([[1., 0., 0.]])
+        """
         return self._evaluate(self._chances(), X)
 
     def predict(self, X: Any) -> Any:
+        """Predict each row's most probable class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, or their kernel values with the training rows if the kernel is "precomputed".
+
+        Returns
+        -------
+        labels : ndarray or Dask array of shape (n_samples,)
+            The predicted labels, taken from `classes_`.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from scalekpca import KernelFisher
+        >>> X, y = load_iris(return_X_y=True)
+        >>> KernelFisher().fit(X, y).predict(X[[0, 50, 100]])
+        array([0, 1, 2])
+        """
         codes = self._evaluate(self._chances(), X, skips_gaps=False).argmax(axis=1)
         if is_dask(codes):
             return codes.map_blocks(self.classes_.take, meta=self.classes_[:0])
         return self.classes_[codes]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows classified right."""
+        """Compute the share of rows that are classified correctly.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, or their kernel values with the training rows if the kernel is "precomputed".
+        y : array-like of shape (n_samples,)
+            The true classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row. None weights them equally.
+
+        Returns
+        -------
+        accuracy : float
+            The accuracy, which is computed at once even for lazy input.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from scalekpca import KernelFisher
+        >>> X, y = load_iris(return_X_y=True)
+        >>> round(KernelFisher().fit(X, y).score(X, y), 1)
+        1.0
+        """
         with self._session() as session:
             rows, y = self._settled_rows(X, y, session)
             session.require_readable(

@@ -38,65 +38,123 @@ _DEFAULTS = Settings()
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Kernel PCA for data whose kernel matrix, or whose rows, do not fit in memory.
 
-    `X` is an array, a memmap, a sparse matrix, a data frame of any library, an AnnData or an
-    xarray. Zarr and Dask input is streamed, and gives Dask arrays back.
+    It has the interface of `sklearn.decomposition.KernelPCA`. `X` is an array, a memmap, a sparse
+    matrix, a data frame of any library, an AnnData or an xarray. Zarr and Dask input is streamed,
+    and gives lazy Dask arrays back.
 
     Parameters
     ----------
-    n_components : int, float or None
-        A fraction keeps the fewest that hold that share of the total variance. None keeps all
-        that are not zero, which needs the whole kernel or covariance matrix in memory.
-    kernel : str, a function of two rows, or an object from scalekpca.kernels
-        "linear", "cosine", "poly", "rbf", "exponential", "laplacian", "sigmoid", "logistic" or
-        "precomputed".
-    gamma : float, "median", "scale" or None
-        None is 1 / n_features. "median" is 1 / the median of the kernel's own distance, and
-        "scale" is 1 / (n_features * X.var()). Both are computed after standardizing.
-    degree, coef0 : float
-        Of the poly kernel; `coef0` also of the sigmoid and logistic ones.
-    kernel_params : dict or None
-        Keyword arguments for a kernel function.
-    standardize : bool
-        Z-score each column with the training mean and deviation.
-    method : "auto", "exact" or "nystrom"
-        Auto is exact up to 100,000 rows and Nyström above, unless other settings imply one.
-    eigen_solver : "auto", "block", "arpack", "dense" or "randomized"
-    tol : "auto" or float
-        Each component has `|Kc v - lambda v| <= tol * lambda`. 0 means as far as float64 goes.
-        Auto is 0 up to 2,000 rows and 1e-4 above.
-    max_iter : int or None
-        The most sweeps of the block solver, or restarts of ARPACK.
-    n_landmarks : "auto" or int
-        Auto grows the set until `approx_tol` is met.
-    landmarks : "auto", "uniform", "kmeans", "rpcholesky" or an array of points
-    approx_tol : float
+    n_components : int, float or None, default=None
+        The number of components. A fraction keeps the fewest that hold that share of the total
+        variance. None keeps all that are not zero, which needs the whole kernel or covariance
+        matrix in memory.
+    kernel : str, callable or Kernel, default="linear"
+        One of "linear", "cosine", "poly", "rbf", "exponential", "laplacian", "sigmoid", "logistic"
+        and "precomputed", a function of two rows, or an object from `scalekpca.kernels` or
+        `sklearn.gaussian_process.kernels`.
+    gamma : float, {"median", "scale"} or None, default=None
+        The coefficient of a named kernel. None is 1 / n_features, and "scale" is 1 / (n_features *
+        X.var()). "median" is 1 / the median of the kernel's own distance, and means "scale" for
+        kernels of the dot product. Both rules apply after standardizing.
+    degree : float, default=3
+        The degree of the poly kernel.
+    coef0 : float, default=1
+        The constant term of the poly, sigmoid and logistic kernels.
+    kernel_params : dict, default=None
+        Keyword arguments for a kernel given as a function.
+    standardize : bool, default=False
+        Whether to z-score each column with the training mean and standard deviation.
+    method : {"auto", "exact", "nystrom"}, default="auto"
+        Whether to use the whole kernel matrix, or to approximate it by comparing each row with a
+        few landmark points (Nyström). "auto" is exact up to 100,000 rows and Nyström above, unless
+        the kernel or other settings imply one.
+    eigen_solver : {"auto", "block", "arpack", "dense", "randomized"}, default="auto"
+        The solver of the exact method. "block" iterates on many vectors at once, and "randomized"
+        does so from a random start. "auto" is usually "dense" up to 2,000 rows or for n_samples / 8
+        components or more, and otherwise "block".
+    tol : float or "auto", default="auto"
+        The accuracy of the exact method, from 0 to 0.1. Each component has
+        `|Kc v - lambda v| <= tol * lambda`, where Kc is the centred kernel matrix. 0 means as far
+        as float64 goes. "auto" is 0 up to 2,000 rows and 1e-4 above.
+    max_iter : int, default=None
+        The most sweeps of the block solver over the kernel matrix, or restarts of ARPACK. None
+        means 1,000.
+    n_landmarks : int or "auto", default="auto"
+        The number of Nyström landmarks. "auto" grows the set until `approx_tol` is met.
+    landmarks : {"auto", "uniform", "kmeans", "rpcholesky"} or array-like, default="auto"
+        How the landmarks are chosen, or the points themselves, of shape (n_landmarks, n_features)
+        and in the input's units. "auto" mixes k-means centres with randomly pivoted Cholesky draws
+        ("rpcholesky").
+    approx_tol : float, default=0.01
         Nyström's target for the estimated relative error of each eigenvalue.
-    random_state : int, RandomState or None
-    alpha : "auto" or float
-        The ridge of the learned inverse. Auto picks it, and a width, on held-out rows.
-    fit_inverse_transform, remove_zero_eig, copy_X, n_jobs
-        As in scikit-learn, but the default of `n_jobs` is all cores.
-    iterated_power
-        Has no effect: every solver runs until it meets `tol`.
-    compute : Compute or None
-        How the work runs: memory limit, kernel storage, scheduler.
+    random_state : int, RandomState instance or None, default=0
+        The seed of all random choices. With an int, the same call gives the same result.
+    alpha : float or "auto", default="auto"
+        The ridge of the learned inverse. "auto" picks it, and a width, on held-out rows.
+    fit_inverse_transform : bool, default=False
+        Whether to learn the map that `inverse_transform` uses. The linear kernel needs none.
+    remove_zero_eig : bool, default=False
+        Whether to drop components whose eigenvalue is zero.
+    copy_X : bool, default=True
+        Whether a model that needs its training rows copies an in-memory array that takes under a
+        fifth of the memory limit. Otherwise it refers to your rows, and using the model after they
+        change is an error.
+    n_jobs : int, default=None
+        The number of workers, unless `compute` sets it. Unlike in scikit-learn, None is all cores.
+    iterated_power : int or "auto", default="auto"
+        It has no effect, because every solver runs until it meets `tol`.
+    compute : Compute, default=None
+        How the work runs: memory limit, kernel storage, scheduler. None means `Compute()`.
 
     Attributes
     ----------
-    eigenvalues_, eigenvectors_
-        Of the centred kernel matrix, descending. Each vector's largest entry is positive.
-    explained_variance_, explained_variance_ratio_
-        The eigenvalues over n_samples - 1, and over the trace of the whole centred kernel.
-    residuals_, eigenvalue_error_
-        Each component's relative residual, and the estimated relative error of its eigenvalue.
-    method_, n_components_, n_passes_, gamma_, X_fit_
-        What ran, and on what. `n_passes_` counts sweeps over the kernel matrix.
-    components_
-        The loadings, for the linear kernel.
-    X_transformed_fit_, dual_coef_
-        The basis and weights of the inverse.
-    n_landmarks_, worst_rows_
-        Nyström: how many landmarks, and the training rows that they explain worst.
+    eigenvalues_ : ndarray of shape (n_components,)
+        The eigenvalues of the centred kernel matrix, in descending order.
+    eigenvectors_ : ndarray or Dask array of shape (n_samples, n_components)
+        Its unit eigenvectors. Each vector's largest entry is positive.
+    explained_variance_ : ndarray of shape (n_components,)
+        The eigenvalues divided by n_samples - 1.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        The eigenvalues divided by the trace of the whole centred kernel matrix.
+    residuals_ : ndarray of shape (n_components,)
+        Each component's relative residual, which `tol` bounds. Under Nyström it is an estimate.
+    eigenvalue_error_ : ndarray of shape (n_components,)
+        The estimated relative error of each eigenvalue.
+    method_ : {"exact", "nystrom"}
+        The method that ran.
+    n_components_ : int
+        The number of components kept.
+    n_passes_ : int
+        The number of sweeps over the kernel matrix, or under Nyström of passes over all rows.
+    gamma_ : float or None
+        The gamma that was used. It is None for a sum or product of kernels.
+    X_fit_ : array-like of shape (n_samples, n_features)
+        The training rows.
+    components_ : ndarray of shape (n_components, n_features)
+        The loadings, for the linear kernel only.
+    X_transformed_fit_ : ndarray of shape (n_basis, n_components)
+        The basis of the inverse.
+    dual_coef_ : ndarray of shape (n_basis, n_features)
+        The weights of the inverse.
+    n_landmarks_ : int or None
+        The number of landmarks that Nyström used.
+    worst_rows_ : ndarray of shape (n_worst,)
+        Under Nyström, the indices of up to ten training rows that the landmarks explain worst.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns. It is defined only if `X` had names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA
+    >>> X = load_iris().data
+    >>> model = KernelPCA(2, kernel="rbf", gamma="median")
+    >>> model.fit_transform(X).shape
+    (150, 2)
+    >>> model.method_
+    'exact'
     """
 
     def __init__(
@@ -149,6 +207,28 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.compute = compute
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the components of the training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows, or the square kernel matrix if the kernel is "precomputed".
+        y : None
+            It is ignored, and is accepted for use in pipelines.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from scalekpca import KernelPCA
+        >>> X = load_iris().data
+        >>> KernelPCA(0.95).fit(X).n_components_
+        2
+        """
         settings = self._settings()
         with self._session() as session:
             self._fit(X, self._training(X, None, session)[0], settings, session)
@@ -157,7 +237,28 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """Fit, and return the training scores: eigenvectors times root eigenvalues."""
+        """Fit, and return the training scores: eigenvectors times root eigenvalues.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows, or the square kernel matrix if the kernel is "precomputed".
+        y : None
+            It is ignored, and is accepted for use in pipelines.
+
+        Returns
+        -------
+        scores : ndarray or Dask array of shape (n_samples, n_components)
+            The coordinates of the training rows on the components.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from scalekpca import KernelPCA
+        >>> X = load_iris().data
+        >>> KernelPCA(2, kernel="rbf").fit_transform(X).shape
+        (150, 2)
+        """
         model, rows = self.fit(X)._model, self._rows()
         warn([UNORDERED] if shuffles(X) else [])
         if model.spectrum.eigenvectors is None:
@@ -166,16 +267,54 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return scores.astype(self._dtype(rows), copy=False)
 
     def transform(self, X: Any) -> Any:
-        """The scores of any rows, scaled and centred as the training rows were."""
+        """Project rows onto the components, scaled and centred as the training rows were.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, or their kernel values with the training rows if the kernel is "precomputed".
+
+        Returns
+        -------
+        scores : ndarray or Dask array of shape (n_samples, n_components)
+            The coordinates of the rows. They are float32 for float32 input, unless they would leave
+            its range, and otherwise float64.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from scalekpca import KernelPCA
+        >>> X = load_iris().data
+        >>> KernelPCA(2, kernel="rbf").fit(X).transform(X[:5]).shape
+        (5, 2)
+        """
         rows = self._new_rows(X)
         return self._values(
             self._with_gaps(self._model.projection), rows, is_lazy(X), self._dtype(rows)
         )
 
     def inverse_transform(self, X: Any) -> Any:
-        """Rows in the input's units, from their scores.
+        """Map scores back to rows in the input's units.
 
         It is exact for the linear kernel. Others need `fit_inverse_transform=True`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components)
+            The scores, as `transform` returns them.
+
+        Returns
+        -------
+        rows : ndarray or Dask array of shape (n_samples, n_features)
+            The reconstructed rows, with any standardizing undone.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from scalekpca import KernelPCA
+        >>> X = load_iris().data
+        >>> KernelPCA(2).fit(X).inverse_transform([[0.0, 0.0]]).round(1)
+        array([[5.8, 3.1, 3.8, 1.2]])
         """
         inverse, scores = self._inverse(), self._as_rows(X)
         if scores.n_features != self.n_components_:
@@ -186,17 +325,61 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return self._values(inverse, scores, is_lazy(X), self._dtype(scores))
 
     def reconstruction_error(self, X: Any) -> Any:
-        """Each row's squared distance from the components' subspace, in feature space (SPE).
+        """Compute each row's squared distance from the components' subspace, in feature space.
 
-        It cannot compare kernels or widths: it falls with gamma.
+        This is the squared prediction error (SPE). It cannot compare kernels or widths, because it
+        falls with gamma. It is refused for indefinite and precomputed kernels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, with the columns that `fit` saw.
+
+        Returns
+        -------
+        errors : ndarray or Dask array of shape (n_samples,)
+            The squared distances.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from scalekpca import KernelPCA
+        >>> X = load_iris().data
+        >>> KernelPCA(2, kernel="rbf").fit(X).reconstruction_error(X[:5]).shape
+        (5,)
         """
         check_is_fitted(self)
         return self._evaluate(reconstruction_error(self._model), X)[:, 0]
 
     def denoise(self, X: Any, return_far: bool = False) -> Any:
-        """Project the rows onto the components, and return to the input's units.
+        """Project rows onto the components, and return to the input's units.
 
-        With `return_far`, also whether each row lay far from all training rows.
+        It is exact for the linear kernel, and a fixed-point search for "rbf". Other kernels use the
+        learned inverse, which is learned on first use if the model has its training rows. Wide
+        sparse rows and precomputed kernels cannot be denoised.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, with the columns that `fit` saw.
+        return_far : bool, default=False
+            Whether to return `far` too. Otherwise far rows in memory draw a warning.
+
+        Returns
+        -------
+        denoised : ndarray or Dask array of shape (n_samples, n_features)
+            The denoised rows.
+        far : ndarray or Dask array of shape (n_samples,)
+            True where a row lay far from all training rows, so that its result is only a guess. It
+            is returned only if `return_far` is True.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from scalekpca import KernelPCA
+        >>> X = load_iris().data
+        >>> KernelPCA(8, kernel="rbf").fit(X).denoise(X[:5] + 0.1).shape
+        (5, 4)
         """
         rows, model = self._new_rows(X), self._model
         has_rows, settings = self._training_rows or self._source is not None, self._saved.settings
@@ -215,6 +398,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @property
     def eigenvectors_(self) -> Any:
+        """The centred kernel matrix's unit eigenvectors, of shape (n_samples, n_components).
+
+        They are a Dask array if the input was lazy. A loaded model that holds no training rows,
+        such as a Nyström one, does not have them.
+        """
         vectors, values = self._model.spectrum.eigenvectors, self.eigenvalues_
         if vectors is None:
             scores = self._values(self._model.projection, self._rows(), self._lazy)
@@ -223,25 +411,46 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @property
     def X_fit_(self) -> Any:
+        """The training rows, of shape (n_samples, n_features).
+
+        They are a Dask array if the input was lazy. A loaded model has them only if it needs them
+        to project new rows.
+        """
         array = self._rows().array
         return as_dask(array) if self._lazy else array
 
     @property
     def X_transformed_fit_(self) -> np.ndarray:
+        """The scores that are the basis of the inverse, of shape (n_basis, n_components).
+
+        A learned inverse uses all training rows up to 2,000, and 1,000 of them above that. Kernels
+        other than the linear one need `fit_inverse_transform=True`.
+        """
         return self._inverse().basis.array
 
     @property
     def dual_coef_(self) -> np.ndarray:
+        """The inverse's weights on `X_transformed_fit_`, of shape (n_basis, n_features)."""
         return self._inverse().weights
 
     @property
     def components_(self) -> np.ndarray:
+        """The linear kernel's loadings, of shape (n_components, n_features).
+
+        They are in standardized units if the rows were standardized. Other kernels raise
+        AttributeError.
+        """
         if not self._model.projection.kernel.is_linear:
             raise AttributeError("Only the linear kernel has components_ in the input's space.")
         return loadings(self._model.projection)
 
     @property
     def explained_variance_ratio_(self) -> np.ndarray:
+        """Each component's share of the variance in feature space, of shape (n_components,).
+
+        The total is the trace of the whole centred kernel matrix. An indefinite kernel has no such
+        total, and raises AttributeError.
+        """
         if (ratio := self._model.spectrum.explained_variance_ratio) is None:
             raise AttributeError(
                 "explained_variance_ratio_ has no meaning here: the kernel is indefinite, so its "

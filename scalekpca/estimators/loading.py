@@ -11,8 +11,9 @@ from scalekpca.analyses.monitoring.monitor import Monitor
 from scalekpca.analyses.registry import stored_analyses
 from scalekpca.errors import InputError
 from scalekpca.estimators.kernel_fisher import KernelFisher
+from scalekpca.estimators.kernel_kmeans import KernelKMeans
+from scalekpca.estimators.kernel_monitor import KernelMonitor
 from scalekpca.estimators.kernel_pca import KernelPCA
-from scalekpca.estimators.on_components import KernelKMeans, KernelMonitor
 from scalekpca.model.saving import SavedModel
 from scalekpca.runtime.compute import Compute
 from scalekpca.storage.paths import as_path
@@ -28,10 +29,39 @@ def load(
     kernel_params: dict[str, Any] | None = None,
     compute: Compute | None = None,
 ) -> Any:
-    """The estimator that `save` wrote. It takes a data frame's columns by name.
+    """Load the estimator that `save`, or a command-line job, wrote.
 
-    A job's model loads as a KernelPCA, or with `use` as its "monitor", "clustering" or "fisher".
-    A model fitted with your own kernel needs that `kernel` and its `kernel_params` again.
+    A loaded model takes a data frame's columns by name, and ignores the others.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The folder or URL of the model.
+    use : {"monitor", "clustering", "fisher"}, default=None
+        Which analysis of a job's model to load. With None, a job's model loads as a `KernelPCA`,
+        and a saved estimator as itself.
+    kernel : callable or Kernel, default=None
+        The whole kernel again, if the model was fitted with your own function or class.
+    kernel_params : dict, default=None
+        The keyword arguments that this kernel function was fitted with.
+    compute : Compute, default=None
+        How the work runs: memory limit, kernel storage, scheduler. None means `Compute()`.
+
+    Returns
+    -------
+    estimator : KernelPCA, KernelFisher, KernelMonitor or KernelKMeans
+        The fitted estimator.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA, load
+    >>> X = load_iris().data
+    >>> with TemporaryDirectory() as folder:
+    ...     KernelPCA(2, kernel="rbf").fit(X).save(f"{folder}/model.zarr")
+    ...     load(f"{folder}/model.zarr").transform(X[:5]).shape
+    (5, 2)
     """
     kpca = KernelPCA(compute=compute)
     saved = SavedModel.read(as_path(path), kpca._room(), kernel, kernel_params)

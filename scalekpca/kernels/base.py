@@ -27,9 +27,24 @@ class Data(NamedTuple):
 
 
 class Kernel(ABC):
-    """A kernel in two steps: rows become operands once, and each pair of operands a tile.
+    """The base class of kernel objects, which an estimator takes as its `kernel`.
 
-    Tiles may differ from the true kernel by terms that centring removes; `lift` restores them.
+    Kernels combine as `a + b`, `a * b` and `2 * a`. To write your own, subclass `BlockKernel`.
+
+    Notes
+    -----
+    The methods are internal. A kernel works in two steps: rows become operands once, and each pair
+    of operands a tile, which is a block of the kernel matrix. Tiles may differ from the true kernel
+    by terms that centring removes; `lift` restores them.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import RBF, Laplacian, Linear
+    >>> kernel = RBF("median") * Laplacian(0.1) + 0.01 * Linear()
+    >>> KernelPCA(2, kernel=kernel).fit_transform(load_iris().data).shape
+    (150, 2)
     """
 
     __array_ufunc__ = None  # so that a NumPy number times a kernel comes to __rmul__
@@ -208,7 +223,26 @@ class _OfParts(Kernel):
 
 @dataclass(frozen=True)
 class Sum(_OfParts):
-    """What `a + b` and `2 * a` give."""
+    """A weighted sum of kernels, k(x, y) = sum of weights[i] * parts[i](x, y).
+
+    It is what `a + b` and `2 * a` give.
+
+    Parameters
+    ----------
+    parts : tuple of Kernel
+        The kernels to add.
+    weights : tuple of float, default=()
+        A positive weight for each part. An empty tuple gives each the weight 1.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import RBF, Linear, Sum
+    >>> kernel = Sum((RBF("median"), Linear()), weights=(1, 0.01))
+    >>> KernelPCA(2, kernel=kernel).fit_transform(load_iris().data).shape
+    (150, 2)
+    """
 
     weights: tuple[Any, ...] = ()
 
@@ -243,7 +277,24 @@ class Sum(_OfParts):
 
 @dataclass(frozen=True)
 class Product(_OfParts):
-    """What `a * b` gives."""
+    """A product of kernels, k(x, y) = product of parts[i](x, y).
+
+    It is what `a * b` gives.
+
+    Parameters
+    ----------
+    parts : tuple of Kernel
+        The kernels to multiply.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import RBF, Laplacian, Product
+    >>> kernel = Product((RBF("median"), Laplacian(0.1)))
+    >>> KernelPCA(2, kernel=kernel).fit_transform(load_iris().data).shape
+    (150, 2)
+    """
 
     def fill(self, left: list[Any], right: list[Any], out: np.ndarray) -> None:
         for tile in self._tiles(left, right, out):

@@ -18,10 +18,25 @@ from scalekpca.tensors import cast, moved
 
 @dataclass(frozen=True, eq=False)
 class Constructed(Kernel):
-    """The sum of similarity(a, x) similarity(a, y) over anchor rows a.
+    """The kernel k(x, y) = sum of similarity(a, x) * similarity(a, y) over anchor rows a.
 
-    It is positive semi-definite whatever the similarity: a function of two rows, or a kernel
-    object. The anchors are rows in the input's units, or how many to draw from the training rows.
+    It is positive semi-definite whatever the similarity, which need not even be symmetric.
+
+    Parameters
+    ----------
+    similarity : callable or Kernel
+        A function of two rows, or a kernel object.
+    anchors : int or array-like of shape (n_anchors, n_features)
+        Rows in the input's units, or how many to draw from the training rows, up to 1,000.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import Constructed, Sigmoid
+    >>> kernel = Constructed(Sigmoid(gamma=0.01, coef0=0), anchors=20)
+    >>> KernelPCA(2, kernel=kernel).fit_transform(load_iris().data).shape
+    (150, 2)
     """
 
     similarity: Any

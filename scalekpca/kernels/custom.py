@@ -22,7 +22,28 @@ _POSITIVE = {
 
 @dataclass(frozen=True)
 class Pairwise(Kernel):
-    """function(x, y, **parameters) of two rows, as scikit-learn takes it."""
+    """A kernel from a function of two rows, k(x, y) = function(x, y, **parameters).
+
+    A function given as `kernel`, as scikit-learn takes it, is wrapped in this class. Wrap it
+    yourself to combine it with other kernels. It is called for every pair, so it is slower than a
+    `BlockKernel`, and Nyström is refused because it may be indefinite.
+
+    Parameters
+    ----------
+    function : callable
+        It takes two rows and returns one number, which must not depend on their order.
+    parameters : dict, default={}
+        Keyword arguments for `function`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import Pairwise
+    >>> kernel = Pairwise(lambda x, y, power: (x @ y) ** power, {"power": 2})
+    >>> KernelPCA(2, kernel=kernel).fit_transform(load_iris().data).shape
+    (150, 2)
+    """
 
     function: Callable[..., float]
     parameters: dict[str, Any] = field(default_factory=dict)
@@ -60,9 +81,30 @@ class Pairwise(Kernel):
 
 
 class BlockKernel(Kernel):
-    """Subclass this and write `block`, to have your own kernel at the speed of array code.
+    """The base class for your own kernel at the speed of array code.
 
-    Set `positive = True` if it is positive semi-definite on any rows, which allows Nyström.
+    Subclass it and write `block`, so that k(a[i], b[j]) = block(a, b)[i, j]. A saved model cannot
+    hold your code, so `load` needs the kernel again.
+
+    Attributes
+    ----------
+    positive : bool, default=False
+        Set it to True in your class if the kernel is positive semi-definite on any rows, which
+        allows Nyström.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import BlockKernel
+    >>> __name__ = "__main__"  # only for doctest, which would count the class as scalekpca's own
+    >>> class Quadratic(BlockKernel):
+    ...     positive = True
+    ...
+    ...     def block(self, a, b):
+    ...         return (a @ b.T + 1) ** 2
+    >>> KernelPCA(2, kernel=Quadratic()).fit_transform(load_iris().data).shape
+    (150, 2)
     """
 
     @property
@@ -71,7 +113,30 @@ class BlockKernel(Kernel):
 
     @abstractmethod
     def block(self, a: Any, b: Any) -> Any:
-        """The kernel of each row of `a` with each row of `b`. It must change neither."""
+        """Compute the kernel of each row of `a` with each row of `b`.
+
+        It must change neither, and is called from several threads at once.
+
+        Parameters
+        ----------
+        a : ndarray or CSR array of shape (n_a, n_features)
+            The first rows, after any standardizing. They are float64, or float32 where that is
+            accurate enough, and are sparse only for wide sparse input.
+        b : ndarray or CSR array of shape (n_b, n_features)
+            The second rows, in the same form.
+
+        Returns
+        -------
+        values : ndarray or sparse array of shape (n_a, n_b)
+            The kernel values.
+
+        Examples
+        --------
+        >>> from scalekpca.kernels import BlockKernel
+        >>> class Quadratic(BlockKernel):
+        ...     def block(self, a, b):
+        ...         return (a @ b.T + 1) ** 2
+        """
 
     def left(self, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
         return rows.astype(dtype)
@@ -111,7 +176,23 @@ class GaussianProcessKernel(BlockKernel):
 
 @dataclass(frozen=True)
 class Precomputed(Kernel):
-    """Each row holds its kernel values with the training rows, so there is no tile to make."""
+    """A kernel whose values you supply, k(x_i, x_j) = X[i, j], as with `kernel="precomputed"`.
+
+    Each row holds its kernel values with the training rows. So `fit` takes a symmetric matrix of
+    shape (n_train, n_train), and `transform` one of shape (n_samples, n_train). It cannot be
+    combined with other kernels, and has no Nyström method, inverse or `reconstruction_error`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.metrics.pairwise import rbf_kernel
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import Precomputed
+    >>> X = load_iris().data
+    >>> model = KernelPCA(2, kernel=Precomputed()).fit(rbf_kernel(X))
+    >>> model.transform(rbf_kernel(X[:5], X)).shape
+    (5, 2)
+    """
 
     positive: ClassVar[bool] = False
     is_precomputed = True

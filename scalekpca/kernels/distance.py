@@ -101,7 +101,25 @@ class _WithFarRows(NamedTuple):
 
 @dataclass(frozen=True)
 class RBF(OfDistance):
-    """exp(-gamma |x - y|^2)"""
+    """The Gaussian kernel, k(x, y) = exp(-gamma |x - y|^2), with the Euclidean distance.
+
+    Parameters
+    ----------
+    gamma : float, {"median", "scale"} or None, default=None
+        How fast the kernel falls with distance. None is 1 / n_features, "median" is 1 / the median
+        non-zero value of what gamma multiplies, and "scale" is 1 / (n_features * X.var()).
+    baseline : float, default=0.0
+        Leave it unset. The fit uses it to keep the digits of a nearly constant kernel.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import RBF
+    >>> kernel = RBF(gamma="median")
+    >>> KernelPCA(2, kernel=kernel).fit_transform(load_iris().data).shape
+    (150, 2)
+    """
 
     @property
     def is_gaussian(self) -> bool:
@@ -150,7 +168,25 @@ class RBF(OfDistance):
 
 @dataclass(frozen=True)
 class Exponential(OfDistance):
-    """exp(-gamma |x - y|), with the Euclidean distance"""
+    """The exponential kernel, k(x, y) = exp(-gamma |x - y|), with the Euclidean distance.
+
+    Parameters
+    ----------
+    gamma : float, {"median", "scale"} or None, default=None
+        How fast the kernel falls with distance. None is 1 / n_features, "median" is 1 / the median
+        non-zero value of what gamma multiplies, and "scale" is 1 / (n_features * X.var()).
+    baseline : float, default=0.0
+        Leave it unset. The fit uses it to keep the digits of a nearly constant kernel.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import Exponential
+    >>> kernel = Exponential(gamma="median")
+    >>> KernelPCA(2, kernel=kernel).fit_transform(load_iris().data).shape
+    (150, 2)
+    """
 
     def distances(self, sample: np.ndarray) -> np.ndarray:
         return np.sqrt(distinct_distances(sample))
@@ -172,7 +208,25 @@ class Exponential(OfDistance):
 
 @dataclass(frozen=True)
 class Laplacian(OfDistance):
-    """exp(-gamma |x - y|), with the sum of absolute differences"""
+    """The Laplacian kernel, k(x, y) = exp(-gamma |x - y|), with the sum of absolute differences.
+
+    Parameters
+    ----------
+    gamma : float, {"median", "scale"} or None, default=None
+        How fast the kernel falls with distance. None is 1 / n_features, "median" is 1 / the median
+        non-zero value of what gamma multiplies, and "scale" is 1 / (n_features * X.var()).
+    baseline : float, default=0.0
+        Leave it unset. The fit uses it to keep the digits of a nearly constant kernel.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import Laplacian
+    >>> kernel = Laplacian(gamma="median")
+    >>> KernelPCA(2, kernel=kernel).fit_transform(load_iris().data).shape
+    (150, 2)
+    """
 
     def distances(self, sample: np.ndarray) -> np.ndarray:
         plain, table = Laplacian(math.log(2)), np.empty((len(sample),) * 2)

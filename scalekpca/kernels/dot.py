@@ -16,7 +16,17 @@ from scalekpca.tensors import library
 
 @dataclass(frozen=True)
 class Linear(Kernel):
-    """x.y"""
+    """The linear kernel, k(x, y) = x.y, which gives plain PCA.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import Linear
+    >>> kernel = Linear()
+    >>> KernelPCA(2, kernel=kernel).fit_transform(load_iris().data).shape
+    (150, 2)
+    """
 
     takes_tensors = True
 
@@ -47,7 +57,17 @@ class Linear(Kernel):
 
 @dataclass(frozen=True)
 class Cosine(Kernel):
-    """x.y / (|x| |y|), and 0 for a row of zeros"""
+    """The cosine kernel, k(x, y) = x.y / (|x| |y|), which is 0 for a row of zeros.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import Cosine
+    >>> kernel = Cosine()
+    >>> KernelPCA(2, kernel=kernel).fit_transform(load_iris().data).shape
+    (150, 2)
+    """
 
     takes_tensors = True
 
@@ -105,7 +125,29 @@ class OfAffineDot(WithGamma):
 
 @dataclass(frozen=True)
 class Polynomial(OfAffineDot):
-    """(gamma x.y + coef0) ** degree"""
+    """The polynomial kernel, k(x, y) = (gamma x.y + coef0) ** degree.
+
+    With a negative `coef0` or a fractional `degree` it can be indefinite, and Nyström is refused.
+
+    Parameters
+    ----------
+    gamma : float, {"median", "scale"} or None, default=None
+        The factor on the dot product. None is 1 / n_features, and both "scale" and "median" are 1 /
+        (n_features * X.var()).
+    coef0 : float, default=1
+        The constant added to the scaled dot product.
+    degree : float, default=3
+        The power, which must be at least 0.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import Polynomial
+    >>> kernel = Polynomial(gamma=0.1, degree=2)
+    >>> KernelPCA(2, kernel=kernel).fit_transform(load_iris().data).shape
+    (150, 2)
+    """
 
     degree: float = 3
 
@@ -137,7 +179,27 @@ class Polynomial(OfAffineDot):
 
 @dataclass(frozen=True)
 class Sigmoid(OfAffineDot):
-    """tanh(gamma x.y + coef0)"""
+    """The sigmoid kernel, k(x, y) = tanh(gamma x.y + coef0).
+
+    It is often indefinite, so Nyström is refused. If a sample shows that it is, the fit warns and
+    keeps the largest positive components.
+
+    Parameters
+    ----------
+    gamma : float, {"median", "scale"} or None, default=None
+        The factor on the dot product. None is 1 / n_features, and both "scale" and "median" are 1 /
+        (n_features * X.var()).
+    coef0 : float, default=1
+        The constant added to the scaled dot product.
+
+    Examples
+    --------
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import Sigmoid
+    >>> X = [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
+    >>> KernelPCA(2, kernel=Sigmoid(gamma=1, coef0=0)).fit(X).eigenvalues_.round(2)
+    array([0.76, 0.76])
+    """
 
     @property
     def positive(self) -> bool:
@@ -149,7 +211,27 @@ class Sigmoid(OfAffineDot):
 
 @dataclass(frozen=True)
 class Logistic(Sigmoid):
-    """1 / (1 + exp(-(gamma x.y + coef0)))"""
+    """The logistic kernel, k(x, y) = 1 / (1 + exp(-(gamma x.y + coef0))).
+
+    It is often indefinite, so Nyström is refused. If a sample shows that it is, the fit warns and
+    keeps the largest positive components.
+
+    Parameters
+    ----------
+    gamma : float, {"median", "scale"} or None, default=None
+        The factor on the dot product. None is 1 / n_features, and both "scale" and "median" are 1 /
+        (n_features * X.var()).
+    coef0 : float, default=1
+        The constant added to the scaled dot product.
+
+    Examples
+    --------
+    >>> from scalekpca import KernelPCA
+    >>> from scalekpca.kernels import Logistic
+    >>> X = [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
+    >>> KernelPCA(2, kernel=Logistic(gamma=1, coef0=0)).fit(X).eigenvalues_.round(2)
+    array([0.23, 0.23])
+    """
 
     def _apply(self, values: np.ndarray) -> None:
         values *= 0.5

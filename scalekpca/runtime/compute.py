@@ -32,29 +32,51 @@ def _a_scheduler(scheduler: Any) -> Any:
 class Compute(Options):
     """How the work runs. It never changes the components beyond `tol` or `approx_tol`.
 
+    Give it as the `compute` of an estimator or function. All its parameters are keywords.
+
     Parameters
     ----------
-    memory_limit : str or int, default: half of what the machine or container allows
-        In Python, what a call may add to the process. For a job, the peak of the whole process.
-        On a cluster, per worker.
-    kernel_storage : "auto", "memory", "zarr" or "recompute"
-        Where kernel tiles are kept between sweeps. Auto takes the fastest that fits. With a
-        `device`, "memory" is the card's, and "zarr" is refused.
-    work_dir : path, default: a temporary folder, removed afterwards
-        A path or URL. Runs resume from what it holds. With Zarr storage the kernel is kept
-        at `<work_dir>/kernel.zarr`.
-    scheduler : "threads", "processes", an address, scheduler file, cluster class or Client
-        By default the active Dask client, or else threads.
-    n_workers : int, default: all cores
-    worker_timeout : float, default: 60, or an hour for a cluster class
-        Seconds to wait when a cluster has no worker.
-    precision : "auto", "float32" or "float64"
-        The type of tiles. Auto uses float32 only where a check shows that it meets `tol`.
-    progress : bool, default: on in a terminal or notebook, for long work
-    device : "cpu", "cuda", "cuda:N" or "torch:cpu"
-        Where kernel tiles are made and multiplied. All but "cpu" need PyTorch. On a cluster,
-        "cuda" gives each worker a card of its own. "torch:cpu" runs the card's code on the
-        processor, for trying it out.
+    memory_limit : str, int or float, default=None
+        A size such as "2GB", or a number of bytes. None is half of what the machine or container
+        allows. In Python it limits what a call may add to the process, and for a command-line job
+        the peak of the whole process. On a cluster it applies to each worker and to the caller.
+    kernel_storage : {"auto", "memory", "zarr", "recompute"}, default="auto"
+        Where tiles, the blocks of the kernel matrix, are kept between sweeps over it. "auto" takes
+        the fastest that fits. With a `device`, "memory" is the card's, and "zarr" is refused.
+    work_dir : str or Path, default=None
+        The path or URL of a folder. Runs resume from what it holds, and with Zarr storage the
+        kernel is kept at `<work_dir>/kernel.zarr`. None is a temporary folder, removed afterwards.
+    scheduler : str, Path, dict or distributed.Client, default=None
+        One of "threads" and "processes", a Dask scheduler's address, a scheduler file ending in
+        .json, a dict with a cluster's "class" and its arguments, or a client. None is the active
+        Dask client, or else threads.
+    n_workers : int, default=None
+        The number of threads, or of workers in a cluster that the run starts. None is all cores.
+    worker_timeout : float, default=None
+        The seconds to wait when a cluster has no worker. None is 60, or 3600 for a cluster class.
+    precision : {"auto", "float32", "float64"}, default="auto"
+        The type of the tiles. "auto" uses float32 only where a check shows that it meets `tol`.
+        Forcing float32 where the check fails is an error.
+    progress : bool, default=None
+        Whether to show progress. None shows it in a terminal or notebook, for long work.
+    device : {"cpu", "cuda", "cuda:N", "torch:cpu"}, default="cpu"
+        Where tiles are made and multiplied. All but "cpu" need PyTorch. On a cluster, "cuda" gives
+        each worker a card of its own. "torch:cpu" runs the card's code on the processor, for trying
+        it out.
+
+    Attributes
+    ----------
+    limit_bytes : int
+        The memory limit in bytes. Each parameter is also an attribute.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import Compute, KernelPCA
+    >>> X = load_iris().data
+    >>> compute = Compute(memory_limit="1GB", n_workers=2)
+    >>> KernelPCA(2, kernel="rbf", compute=compute).fit_transform(X).shape
+    (150, 2)
     """
 
     memory_limit: Annotated[int | float | str, AfterValidator(_a_size)] | None = Field(
@@ -89,7 +111,24 @@ class Compute(Options):
         keep_secret([self.work_dir, self.scheduler])
 
     def with_jobs(self, n_jobs: int | None) -> "Compute":
-        """With scikit-learn's `n_jobs` as `n_workers`, unless that is set."""
+        """Apply scikit-learn's `n_jobs` as `n_workers`, unless that is set.
+
+        Parameters
+        ----------
+        n_jobs : int or None
+            The number of workers. None and -1 change nothing, -2 is all cores but one, and so on.
+
+        Returns
+        -------
+        compute : Compute
+            A changed copy, or this object if nothing changes.
+
+        Examples
+        --------
+        >>> from scalekpca import Compute
+        >>> Compute().with_jobs(3).n_workers
+        3
+        """
         if self.n_workers or not n_jobs or n_jobs == -1:
             return self
         n_workers = n_jobs if n_jobs > 0 else max(1, CPU_COUNT + 1 + n_jobs)
@@ -97,4 +136,5 @@ class Compute(Options):
 
     @property
     def limit_bytes(self) -> int:
+        """The memory limit in bytes, which by default is half of what the machine allows."""
         return parse_bytes(self.memory_limit) if self.memory_limit else machine_memory() // 2

@@ -113,9 +113,32 @@ def stored_bytes(path: Path | None) -> int:
 
 
 def open_kernel(path: str | Path, centered: bool = False) -> "dask.array.Array":
-    """The kernel matrix in a store, as a lazy, full, symmetric float64 Dask array.
+    """Open the kernel matrix that a fit stored, as a lazy Dask array.
 
-    `path` is `<work_dir>/kernel.zarr` of a fit with `kernel_storage="zarr"`.
+    Parameters
+    ----------
+    path : str or path-like
+        The `<work_dir>/kernel.zarr` of a fit with `Compute(kernel_storage="zarr", work_dir=...)`.
+    centered : bool, default=False
+        Whether to give the centred matrix, whose eigenvalues the model reports.
+
+    Returns
+    -------
+    K : Dask array of shape (n_samples, n_samples)
+        The full, symmetric float64 kernel matrix of the training rows after any standardizing. It
+        has the precision of the stored values, which may be float32.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from sklearn.datasets import load_iris
+    >>> from scalekpca import Compute, KernelPCA, open_kernel
+    >>> with TemporaryDirectory() as folder:
+    ...     compute = Compute(kernel_storage="zarr", work_dir=folder)
+    ...     model = KernelPCA(2, kernel="rbf", compute=compute).fit(load_iris().data)
+    ...     open_kernel(f"{folder}/kernel.zarr")[:2, :2].compute().round(2)
+    array([[1.  , 0.93],
+           [0.93, 1.  ]])
     """
     import dask.array as da
 
