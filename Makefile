@@ -1,14 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+SLOW := tests/cluster tests/cli/test_limits.py
 
-.PHONY: run test test-device lint notebooks benchmarks
+.PHONY: run test test-slow test-device lint notebooks benchmarks
 
 run: $(VENV)/installed
 	$(BIN)/scalekpca run configs/quickstart.yaml --overwrite
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 $(addprefix --ignore=,$(SLOW))
+
+test-slow: $(VENV)/installed-dev
+	$(BIN)/pytest -q -n 2 $(SLOW)
 
 # Skips all unless PyTorch is installed in the venv. It uses a CUDA card too, if there is one.
 test-device: $(VENV)/installed-dev

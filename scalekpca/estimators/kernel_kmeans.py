@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.base import ClusterMixin
 
 from scalekpca.analyses.clustering import Clustering, ClusteringOptions, Nearest, assigner
+from scalekpca.estimators.base import warn
 from scalekpca.estimators.kernel_pca import KernelPCA
-from scalekpca.estimators.lazy import as_dask, is_lazy
+from scalekpca.estimators.lazy import UNORDERED, as_dask, is_lazy, shuffles
 from scalekpca.estimators.on_components import OnComponents
 from scalekpca.model.saving import SavedModel
 from scalekpca.model.scores import stream_scores
@@ -85,6 +86,7 @@ class KernelKMeans(ClusterMixin, OnComponents):
         (3, 2)
         """
         self._fit(Clustering, ClusteringOptions(n_clusters=self.n_clusters, n_init=self.n_init), X)
+        warn([UNORDERED] if shuffles(X) else [])
         self.labels_ = self._training_labels(self.kpca_._rows(), is_lazy(X))
         return self
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from scalekpca.errors import InputError
 from scalekpca.operators.projection import Projection
-from scalekpca.rows.source import Rows, is_dask
+from scalekpca.rows.source import Rows, futures_client, is_dask
 from scalekpca.runtime.session import Session
 
 _CHUNK_CELLS = 2**22  # of a Dask array that we make: 32 MB
@@ -37,11 +37,11 @@ def rows_and_labels(X: Any, y: Any, session: Session) -> tuple[Rows, Any]:
 
     together = is_dask(y) and _cut_alike(X, y)
     # Two frames are optimized as one, but an array's graph is fixed already.
-    if y is not None and not (together and _is_frame(X)) and shuffles(X) != shuffles(y):
+    if y is not None and not (together and _is_frame(X)) and _may_part(X, y, together):
         raise InputError(
-            "X or y comes from a Dask merge or shuffle, whose rows have no fixed order, and the "
-            "other is computed apart from it. Pass columns of one Dask data frame for both, or "
-            "call persist() on the frame first."
+            "X or y gives its rows in no fixed order, as after a Dask merge or shuffle, and the "
+            "two are computed apart. Pass columns of one Dask data frame, not arrays made from "
+            "them, or call persist() on the frame first."
         )
     if _is_frame(X):
         pairs, size = _frame_pairs(X, y if together else None, session), 0
@@ -60,6 +60,18 @@ def shuffles(X: Any) -> set[str]:
     from scalekpca.runtime.lazy import shuffle_steps
 
     return shuffle_steps((X.optimize() if _is_frame(X) else X).__dask_graph__())
+
+
+def _may_part(X: Any, y: Any, together: bool) -> bool:
+    """Whether X and y take their order from different steps that do not repeat themselves."""
+    if shuffles(X) or shuffles(y):
+        return shuffles(X) != shuffles(y)
+    if not is_dask(y) or futures_client(y):
+        return False
+    from scalekpca.runtime.lazy import gives_the_same_twice
+
+    first = y.to_delayed()[0] if _is_frame(y) else y.to_delayed(optimize_graph=False).flat[0]
+    return not gives_the_same_twice(first, X.dask if together else {})
 
 
 def _is_frame(X: Any) -> bool:

@@ -14,6 +14,7 @@ from scalekpca.runtime.memory import format_size
 from scalekpca.runtime.session import Session
 from scalekpca.storage.paths import as_path, free_bytes
 
+_COLUMN_BYTES = 35_000  # for each column of an output: its blocks, and Parquet's buffers
 _LEAST_MEMORY = 2**20  # to read with, where the limit is so short that the fit will refuse it
 
 
@@ -53,6 +54,11 @@ def require_not_input(source: str, folder: Path, replaced: set[str]) -> None:
             raise InputError(
                 f"The results would replace their own input, {path}. Name another output."
             )
+
+
+def require_memory_to_write(names: list[str], session: Session) -> None:
+    what, remedy = f"Writing {len(names):,} columns", "ask for fewer, as without denoise"
+    session.resources().require(what, _COLUMN_BYTES * len(names), remedy=remedy)
 
 
 def require_room(

@@ -10,7 +10,7 @@ from scalekpca.analyses.monitoring.monitor import Monitor
 from scalekpca.errors import InputError
 from scalekpca.io.dataset import Dataset, Input
 from scalekpca.io.writers import Format
-from scalekpca.jobs.files import read, require_not_input, require_room
+from scalekpca.jobs.files import read, require_memory_to_write, require_not_input, require_room
 from scalekpca.jobs.gap_codes import require_no_gap_code
 from scalekpca.jobs.scores import write_scores
 from scalekpca.jobs.watching import Watcher
@@ -52,6 +52,7 @@ def transform_file(
         if not Monitor.stored_in(saved):  # for which a stuck sensor is an alarm
             require_no_gap_code(dataset, spec.path or "", session)
         watcher = Watcher(saved, dataset, plotted=False)
+        require_memory_to_write(watcher.outputs.names, session)
         require_room(output.parent, [dataset], watcher.outputs.names, form)
         warnings = project(saved, dataset, spec.path or "", path, form, session, watcher)
         write_record(staging.claim(record), path)

@@ -11,7 +11,7 @@ from scalekpca.analyses.base import Training
 from scalekpca.decomposition.route import choose_route
 from scalekpca.io.dataset import Dataset
 from scalekpca.io.writers import score_names
-from scalekpca.jobs.files import read, require_apart, require_room
+from scalekpca.jobs.files import read, require_apart, require_memory_to_write, require_room
 from scalekpca.jobs.fitting import fit_job, training_of
 from scalekpca.jobs.gap_codes import require_no_gap_code
 from scalekpca.jobs.projecting import project, read_like
@@ -99,6 +99,7 @@ def _require_room(job: Job, datasets: list[Dataset], training: Training) -> None
     inputs = datasets[0].layout.columns or default_names(training.rows.n_features)
     for kind, options in job.analyses.items():
         names += [column.name for column in kind.planned_columns(options, training, inputs)]
+    require_memory_to_write(names, training.session)
     form = job.output.format or "zarr"
     require_room(as_path(job.output.dir), datasets, names, form, route.model_bytes)
 

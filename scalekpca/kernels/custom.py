@@ -228,3 +228,13 @@ def as_kernel(given: Any, parameters: dict[str, Any] | None = None) -> Kernel:
     if callable(getattr(given, "is_stationary", None)) and hasattr(given, "diag"):
         return GaussianProcessKernel(given)
     return Pairwise(given, parameters or {})
+
+
+def require_hooks_are_used(kernel: Kernel) -> None:
+    """Sweeps call neither `tile` nor, outside a BlockKernel, `block`."""
+    for part in own_parts(kernel):
+        has_block = hasattr(part, "block") and not isinstance(part, BlockKernel)
+        if has_block or type(part).tile is not Kernel.tile:
+            name = "block" if has_block else "tile"
+            remedy = "Subclass kernels.BlockKernel, and write the formula in its `block`."
+            raise SettingError((), f"{part.own_name} has a `{name}` that fits would skip. {remedy}")

@@ -36,7 +36,7 @@ class OfDistance(WithGamma):
     A baseline of 1 keeps the digits of a nearly constant kernel, which centring would cancel.
     """
 
-    baseline: float = field(default=0.0, kw_only=True)
+    baseline: float = field(default=0.0, init=False, kw_only=True)
 
     of_distance = True
 
@@ -108,8 +108,6 @@ class RBF(OfDistance):
     gamma : float, {"median", "scale"} or None, default=None
         How fast the kernel falls with distance. None is 1 / n_features, "median" is 1 / the median
         non-zero value of what gamma multiplies, and "scale" is 1 / (n_features * X.var()).
-    baseline : float, default=0.0
-        Leave it unset. The fit uses it to keep the digits of a nearly constant kernel.
 
     Examples
     --------
@@ -175,8 +173,6 @@ class Exponential(OfDistance):
     gamma : float, {"median", "scale"} or None, default=None
         How fast the kernel falls with distance. None is 1 / n_features, "median" is 1 / the median
         non-zero value of what gamma multiplies, and "scale" is 1 / (n_features * X.var()).
-    baseline : float, default=0.0
-        Leave it unset. The fit uses it to keep the digits of a nearly constant kernel.
 
     Examples
     --------
@@ -215,8 +211,6 @@ class Laplacian(OfDistance):
     gamma : float, {"median", "scale"} or None, default=None
         How fast the kernel falls with distance. None is 1 / n_features, "median" is 1 / the median
         non-zero value of what gamma multiplies, and "scale" is 1 / (n_features * X.var()).
-    baseline : float, default=0.0
-        Leave it unset. The fit uses it to keep the digits of a nearly constant kernel.
 
     Examples
     --------

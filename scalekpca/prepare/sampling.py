@@ -16,7 +16,7 @@ from scalekpca.prepare.statistics import within
 from scalekpca.rows.source import Rows, require_finite, sample_rows
 from scalekpca.runtime.session import Session
 
-_RANKED_ROWS, _RANKED_CELLS = 2**19, 2**26  # up to which ranking all rows takes a moment
+_RANKED_ROWS, _RANKED_CELLS = 2**22, 2**26  # up to which ranking all rows takes a moment
 _DRAWN_ONE_IN = 8  # one in this many of those is drawn from more, and held: at most 67 MB
 _TILT = 0.01  # the most by which a feature's weight in a norm differs from 1
 _ROUNDING = 1e-12  # of a rate, within which a ticket counts as equal to it
@@ -90,9 +90,10 @@ def stratified_by_norm(rows: Rows, rng: np.random.Generator, session: Session) -
 
 
 def _norms(rows: Rows) -> np.ndarray:
-    """With a slight tilt, which orders rows of one length, such as unit rows, by their content."""
+    """With a slight tilt, which orders rows of one length, such as x and -x, by their content."""
     tilt = 1 + _TILT * np.cos(np.arange(rows.n_features) ** 2)
-    return np.concatenate([(points * points) @ tilt for _, points in rows.blocks()])
+    norms = [np.sqrt((x * x) @ tilt) + x @ (tilt - 1) / len(tilt) for _, x in rows.blocks()]
+    return np.concatenate(norms)
 
 
 def draw_tickets(seed: int, first_row: int, count: int) -> np.ndarray:

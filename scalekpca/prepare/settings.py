@@ -15,7 +15,7 @@ from pydantic import (
 
 from scalekpca.errors import SettingError
 from scalekpca.kernels import Kernel
-from scalekpca.kernels.custom import as_kernel
+from scalekpca.kernels.custom import as_kernel, require_hooks_are_used
 from scalekpca.kernels.specs import from_spec, kind_named, parameter_names, to_spec
 from scalekpca.options import Options
 from scalekpca.points import as_points
@@ -30,6 +30,7 @@ def _a_kernel(kernel: Any) -> Any:
     if isinstance(kernel, type):
         raise SettingError((), f"must be an object, such as {kernel.__name__}(), not its class.")
     if isinstance(kernel, Kernel):
+        require_hooks_are_used(kernel)
         if any(part.is_precomputed for part in list(kernel.walk())[1:]):
             raise SettingError((), "cannot be made of a precomputed one. Combine the matrices.")
     elif not callable(kernel):

@@ -4,7 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache, partial
 from threading import Lock
 from typing import Any, TypeVar
@@ -13,15 +13,14 @@ import dask.threaded
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from scalekpca.runtime.ordered import OrderedMap
 from scalekpca.runtime.progress import progress
-from scalekpca.tiling import spans
 
 Result = TypeVar("Result")
 Tasks = Sequence[tuple[Any, ...]]
 Consumer = Callable[[int, Any], object]
 
 RESULTS_PER_THREAD = 2  # how far tasks may run ahead of the consumer
-_TASKS_PER_GRAPH = 500  # Dask holds about 7 kB for each
 
 _LIMITING, _unlimited = Lock(), ExitStack()
 _limits: list[int] = []  # on BLAS's threads, that are in force
@@ -107,15 +106,10 @@ class Threads(Executor):
     def __init__(self, n_threads: int, progress: bool | None) -> None:
         super().__init__(progress)
         self.n_threads = self.threads_per_worker = n_threads
-        self._ahead = RESULTS_PER_THREAD * n_threads
-        # Dask runs the newest ready task first, which leaves cores idle when results are wanted in
-        # order. So it gets a thread for every ready task, and those queue for the cores.
-        self._ready = ThreadPoolExecutor(self._ahead + 1, "scalekpca-ready")
-        self._cores = ThreadPoolExecutor(n_threads, "scalekpca")
+        self._pool = ThreadPoolExecutor(n_threads, "scalekpca")
 
     def close(self) -> None:
-        for pool in (self._cores, self._ready):
-            pool.shutdown(cancel_futures=True)
+        self._pool.shutdown(cancel_futures=True)
 
     def _run(
         self, function: Callable[..., Any], tasks: Tasks, consume: Consumer, fetch: bool
@@ -123,28 +117,14 @@ class Threads(Executor):
         if len(tasks) == 1:
             consume(0, call(function, *tasks[0]))
             return
-        with blas_threads(1):
-            for batch in spans(len(tasks), _TASKS_PER_GRAPH):
-                graph = self._graph(function, tasks, consume, range(batch.start, batch.stop))
-                # Keys repeat from graph to graph, so a user's cache must not see them.
-                dask.threaded.get(graph, ("use", batch.stop - 1), pool=self._ready, callbacks=())
-
-    def _graph(
-        self, function: Callable[..., Any], tasks: Tasks, consume: Consumer, batch: range
-    ) -> dict[Any, Any]:
-        def used(index: int) -> tuple[str, int] | None:
-            return ("use", index) if index in batch else None
-
-        graph: dict[Any, Any] = {}
-        for index in batch:
-            work = partial(_after, partial(self._on_a_core, function, *tasks[index]))
-            graph["work", index] = (work, used(index - self._ahead))
-            use = partial(_after, partial(consume, index))
-            graph["use", index] = (use, used(index - 1), ("work", index))
-        return graph
-
-    def _on_a_core(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        return self._cores.submit(call, function, *arguments).result()
+        work = OrderedMap(
+            partial(call, function), tasks, consume, RESULTS_PER_THREAD * self.n_threads
+        )
+        # Dask would start the newest task first, so it gets one lane for each thread instead.
+        lanes = {("lane", index): (work.run,) for index in range(min(self.n_threads, len(tasks)))}
+        with blas_threads(1), closing(work):
+            # The keys repeat from call to call, so a user's cache must not see them.
+            dask.threaded.get(lanes, list(lanes), pool=self._pool, callbacks=())
 
 
 def call(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -160,10 +140,6 @@ def on_a_worker() -> bool:
         with suppress(ValueError):
             return bool(distributed.get_worker())
     return False
-
-
-def _after(function: Callable[..., Result], _earlier: None, *arguments: Any) -> Result:
-    return function(*arguments)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import dask
 import dask.array as da
 import dask.core
+import dask.optimization
 import dask.threaded
 import numpy as np
 
@@ -132,6 +133,17 @@ def _on_threads(tasks: list[Any], n_threads: int) -> list[Any]:
         if len(dependents[key]) >= many:
             graph[key] = (partial(_given, get(graph, key)),)
     return get(graph, [task.key for task in tasks])
+
+
+def gives_the_same_twice(chunk: Any, shared: Any) -> bool:
+    """Whether a delayed chunk does, once the tasks that are in the graph `shared` have run."""
+    graph, needs = dask.optimization.cull(dict(chunk.dask), [chunk.key])
+    own = graph.keys() - shared.keys()
+    known = list({key for task in own for key in needs[task]} - own)
+    for key, value in zip(known, dask.get(graph, known), strict=True):
+        graph[key] = (partial(_given, value),)
+    runs = (np.asarray(dask.get(graph, chunk.key)).astype(str) for _ in range(2))
+    return not own or np.array_equal(*runs)
 
 
 def shuffle_steps(graph: Any) -> set[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from scalekpca.errors import InputError
 from scalekpca.storage.codecs import CHECKED, chunk_shape
 from scalekpca.storage.labels import read_label
-from scalekpca.storage.paths import zarr_store
+from scalekpca.storage.paths import is_litter, zarr_store
 from scalekpca.storage.sealed import Sealed
 from scalekpca.tiling import spans
 
@@ -91,7 +91,7 @@ def is_only_a_model(path: Path) -> bool:
     if not (label := read_label(path, FORMAT)):
         return False
     own = {"zarr.json", "fisher", *label.get("arrays", ())}
-    return all(entry.name in own or entry.name.startswith(".") for entry in path.iterdir())
+    return all(entry.name in own or is_litter(entry.name) for entry in path.iterdir())
 
 
 def _damaged(path: Path, how: str) -> InputError:

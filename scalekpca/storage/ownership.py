@@ -10,7 +10,7 @@ from typing import Any
 import google_crc32c
 
 from scalekpca.storage.checkpoints import digest
-from scalekpca.storage.paths import files_below
+from scalekpca.storage.paths import files_below, is_litter
 
 SUMMARY, SUMMARY_FORMAT = "summary.json", "scalekpca-summary"
 _RECORD_FORMAT = "scalekpca-record"
@@ -19,10 +19,10 @@ _COPYING_SECONDS = 60  # by which a summary's own files may seem younger than it
 
 
 def content_digest(path: Path) -> str:
-    """Of a file, or of all files in a folder but the hidden ones that desktops leave there."""
+    """Of a file, or of all files in a folder but the litter of desktops."""
     parts: list[object] = []
     for name, file in sorted(files_below(path).items()):
-        if not Path(name).name.startswith("."):
+        if not is_litter(Path(name).name):
             total = 0
             with file.open("rb") as stream:
                 while block := stream.read(_READ_BYTES):

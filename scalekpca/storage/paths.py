@@ -72,6 +72,11 @@ def make_folder(path: Any, mode: int = 0o777) -> None:
         path.fs.mkdir(path.path)
 
 
+def is_litter(name: str) -> bool:
+    """Whether a desktop left this file, and not the user."""
+    return name in (".DS_Store", "Thumbs.db") or name.startswith("._")
+
+
 def files_below(path: Any) -> dict[str, Any]:
     """By their names within a folder. A file gives itself, with an empty name."""
     if not is_url(path):

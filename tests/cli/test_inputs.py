@@ -105,7 +105,7 @@ def test_cells_keep_their_names_and_genes_are_matched_by_name(fit, transform):
     cells[:9, ::-1].copy().write_h5ad("new.h5ad")
     assert "layers/counts in " in transform("new.h5ad")
     assert_allclose(scores("new.parquet"), right[:9], atol=1e-9)
-    turned = anndata.AnnData(counts, obs, var)[:, ::-1]
+    turned = cells[:, ::-1]
     assert_allclose(load("out/model.zarr").transform(turned), right, atol=1e-9)
     cells[:, 1:].copy().write_h5ad("new.h5ad")
     assert "no column 'g0'" in transform("new.h5ad", status=2)

@@ -55,7 +55,7 @@ def test_only_unchanged_results_are_replaced(cli, form):
         assert cli(*fit)[0] == cli(*transform, f"new.{form}")[0] == 0
     (shutil.copytree if form == "zarr" else shutil.copy)(f"new.{form}", f"copy.{form}")
     for name in f"new.{form}", f"out/embedding.{form}":
-        with Path(name, "notes.txt" * (form == "zarr")).open("ab") as file:
+        with Path(name, ".notes" * (form == "zarr")).open("ab") as file:
             file.write(b"mine")
     for command in fit, (*transform, f"new.{form}"), (*transform, f"copy.{form}"):
         status, text = cli(*command)

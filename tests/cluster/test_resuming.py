@@ -31,16 +31,16 @@ def test_finished_sweeps_are_kept(tmp_path, monkeypatch, solver, stop_at):
     whole = KernelPCA(4, eigen_solver=solver, **RBF).fit(X).n_passes_
     model, sweep = (
         KernelPCA(4, eigen_solver=solver, compute=Compute(work_dir=tmp_path), **RBF),
-        TiledKernel.__call__,
+        TiledKernel.times,
     )
 
-    def interrupted(self, vectors):
+    def interrupted(self, *blocks):
         if self.n_sweeps == stop_at:
             raise KeyboardInterrupt
-        return sweep(self, vectors)
+        return sweep(self, *blocks)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(TiledKernel, "__call__", interrupted)
+        patch.setattr(TiledKernel, "times", interrupted)
         model.fit(X)
     reference = Reference(X, **RBF)
     reference.assert_solved_by(model.fit(X), 1e-4)

@@ -28,8 +28,8 @@ def rbf(A, B):
 
 
 COMBINED = [
-    (RBF(0.3, baseline=1.0), lambda A, B: rbf(A, B) - 1),
-    (Laplacian(0.3, baseline=1.0), lambda A, B: kernel_matrix(A, B, "laplacian", 0.3) - 1),
+    (RBF(0.3).with_baseline(1.0), lambda A, B: rbf(A, B) - 1),
+    (Laplacian(0.3).with_baseline(1.0), lambda A, B: kernel_matrix(A, B, "laplacian", 0.3) - 1),
     (2 * RBF(0.3) + Linear(), lambda A, B: 2 * rbf(A, B) + A @ B.T),
     (RBF(0.3) * Polynomial(0.1), lambda A, B: rbf(A, B) * (0.1 * A @ B.T + 1) ** 3),
     (Constructed(RBF(0.3), ANCHORS), lambda A, B: rbf(A, ANCHORS) @ rbf(ANCHORS, B)),

@@ -89,6 +89,15 @@ def test_what_cannot_be_matched_after_a_merge_is_said(merged):
     assert_allclose(model.transform(fixed), model.transform(fixed.compute()))
 
 
+def test_arrays_made_apart_from_an_unstable_frame_are_refused(merged):
+    frame = dd.from_pandas(merged[0], npartitions=3).map_partitions(lambda p: p.sample(frac=1))
+    assert KernelFisher().fit(frame[FEATURES], frame.y).held_out_accuracy_ > 0.98
+    rows, y = frame[FEATURES], frame.y
+    for pair in (rows.values, y.values), (rows.values, y), (rows, y.values):
+        with pytest.raises(InputError, match="no fixed order"):
+            KernelFisher().fit(*pair)
+
+
 def test_a_reduction_is_not_run_for_every_span():
     rows = reshuffled(calls := [])[:, :4]
     model = KernelPCA(3, **RBF).fit(rows - rows.mean(axis=0))

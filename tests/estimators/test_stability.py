@@ -46,6 +46,7 @@ def test_the_median_rule_ignores_the_row_order(unit):
     rng = np.random.default_rng(0)
     rows = rng.standard_t(3, size=(3000, 8))
     rows /= np.linalg.norm(rows, axis=1, keepdims=True) if unit else 1
+    rows = np.r_[rows[:1500], -rows[:1500]]
     model = KernelPCA(1, kernel="rbf", gamma="median", tol=0.1)
     first, second = (model.fit(rng.permutation(rows)).gamma_ for _ in range(2))
     assert first == pytest.approx(second, rel=1e-9)
@@ -87,6 +88,13 @@ def test_a_subclass_of_our_kernel(tmp_path):
     assert_allclose(loaded.transform(X), model.transform(X))
 
 
+def test_a_formula_that_fits_would_skip_is_refused():
+    for hook in "block", "tile":
+        kernel = type("Mine", (RBF,), {hook: lambda self, a, b: a @ b.T, "__module__": __name__})()
+        with pytest.raises(InputError, match="BlockKernel"):
+            KernelPCA(2, kernel=kernel).fit(X)
+
+
 @pytest.mark.parametrize("method", ["exact", "nystrom"])
 def test_gaussian_process_kernels(method, tmp_path):
     kernel = 2 * Matern(3.0)
@@ -103,6 +111,8 @@ def test_compute_can_be_searched():
     search = GridSearchCV(KernelFisher(compute=shared), {"compute__n_workers": [1, 2]}, cv=2)
     best = search.fit(X, X[:, 0] > 0).best_estimator_
     assert best.compute == Compute(memory_limit="1GB", n_workers=1) and shared.n_workers is None
+    both = KernelPCA().set_params(compute__n_workers=1, compute=shared)
+    assert both.compute == best.compute
     nested = KernelKMeans(KernelPCA()).set_params(kpca__compute__precision="float64")
     assert nested.get_params()["kpca__compute__precision"] == "float64"
 

@@ -4,6 +4,7 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -44,3 +45,15 @@ def test_models_of_version_2_open(tmp_path):
     assert monitor.spe_limit_ == pytest.approx(np.quantile(spe, 0.995))
     assert load(tmp_path / "clustering.zarr").predict([X[0], X[0] + 99]).tolist() == [0, 1]
     assert load(tmp_path / "fisher.zarr").score(X, np.where(X[:, 0] > 1, "high", "low")) == 1
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:.*constant in training")
+def test_models_of_version_3_open(tmp_path):
+    with tarfile.open(Path(__file__).parent / "released/model-version-3.tar.gz") as files:
+        files.extractall(tmp_path)
+    table = pd.DataFrame(X, columns=list("abc")).assign(month=12.0, cut=list("xy" * 4))
+    features = np.c_[(X - X.mean(axis=0)) / X.std(axis=0), np.tile(np.eye(2), (4, 1))]
+    expected = Reference(features, gamma=0.1).scores(features, 2)
+    assert_allclose(abs(load(tmp_path / "job.zarr").transform(table)), abs(expected), atol=1e-9)
+    fisher = load(tmp_path / "job.zarr", use="fisher")
+    assert fisher.score(table, np.where(X[:, 0] > 1, "high", "low")) == 1

@@ -276,10 +276,10 @@ class Planner:
         return ["recompute", "memory", "zarr"] if shared_disk else ["recompute", "memory"]
 
     def _remedy(self, plan: ExactPlan) -> str:
-        if plan.solver == "dense":
-            if not _are_many(plan.count, plan.n_rows):
-                return "set eigen_solver to 'auto'"
+        if plan.solver == "dense" and _are_many(plan.count, plan.n_rows):
             return "set n_components to a small number, such as 10"
+        if self.solver == "dense":
+            return "set eigen_solver to 'auto'"
         if any(map(self.fits, self._plans(plan.precision, "recompute"))):
             on_ram_disk = plan.storage == "zarr" and self._stores_in_memory
             return "set kernel_storage to 'auto'" + (_ON_RAM_DISK if on_ram_disk else "")
