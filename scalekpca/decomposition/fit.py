@@ -15,7 +15,7 @@ from scalekpca.runtime.session import Session
 def fit(rows: Rows, settings: Settings, session: Session, copy: bool = False) -> Model:
     """With `copy`, an exact model keeps its own copy of rows in memory, if there is room."""
     route = choose_route(rows, settings, session)
-    rows, notes = route.rows, unused_settings(route)
+    rows, notes = route.rows, list[str]()
     if (settings.n_components or 0) > len(rows):
         notes.append(
             f"n_components={settings.n_components} was cut to the number of rows, {len(rows)}."
@@ -27,6 +27,8 @@ def fit(rows: Rows, settings: Settings, session: Session, copy: bool = False) ->
 
     model = route.run(copy)
 
+    if model.report.method == route.method:  # after a fallback, both methods' settings were used
+        notes = unused_settings(route) + notes
     if session.device and _went_through_features(model):
         notes.append(
             f"The fit ran on the processor, not on {session.device.name}: the "

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from scalekpca.errors import InputError
+from scalekpca.errors import InputError, SettingError
 from scalekpca.kernels.base import Kernel
 from scalekpca.points import is_sparse
 from scalekpca.tiling import spans

@@ -79,6 +79,7 @@ class TiledKernel(Operator):
         return blas_width(width)
 
     def _next_sweep(self) -> str:
+        """Before the first, tiles that are to be held are computed."""
         if self._to_hold:
             held = self._executor.keep("Computing the kernel", _hold, self._origins)
             self._origins, self._to_hold = [(tiles, None, None) for tiles in held], False
@@ -103,5 +104,6 @@ def _product(
     """A pair of panels' share of K @ V: one part for a panel with itself, otherwise two."""
     vectors = [v for v in (row_vectors, column_vectors) if v is not None]
     parts = [np.zeros(block.shape) for block in vectors]
+    # For a panel with itself, [0] and [-1] are one array, which marks the tiles as a triangle.
     multiply(_tiles(origin, rows, columns), vectors[-1], parts[0], (vectors[0], parts[-1]))
     return parts

@@ -73,6 +73,7 @@ def prepare_problem(
     kernel = deepcopy(settings.formula).resolved(data)  # the user may change their own later
     parts = kernel.terms()
     similarities = [part.mean_similarity(data) for part in parts]
+    # The baseline is 1 also where the similarity is NaN, as it is for equal rows.
     kernel = kernel.with_baseline(float(not similarities[0] <= 0.5))  # whichever is nearer
 
     constant = not statistics.variance.any()

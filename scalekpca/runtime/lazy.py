@@ -142,8 +142,8 @@ def gives_the_same_twice(chunk: Any, shared: Any) -> bool:
     known = list({key for task in own for key in needs[task]} - own)
     for key, value in zip(known, dask.get(graph, known), strict=True):
         graph[key] = (partial(_given, value),)
-    runs = (np.asarray(dask.get(graph, chunk.key)).astype(str) for _ in range(2))
-    return not own or np.array_equal(*runs)
+    first, second = (np.asarray(dask.get(graph, chunk.key)).astype(str) for _ in range(2))
+    return not own or np.array_equal(first, second)
 
 
 def shuffle_steps(graph: Any) -> set[str]:

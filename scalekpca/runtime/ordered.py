@@ -9,6 +9,7 @@ class OrderedMap:
     """Each thread that calls `run` starts the oldest task, and passes on what results are due.
 
     Tasks run at most `ahead` of the consumer, which bounds the memory of waiting results.
+    The consumer runs on one of those threads, so it must not wait for them.
     """
 
     def __init__(

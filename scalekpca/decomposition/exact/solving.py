@@ -71,7 +71,9 @@ class Operators:
         return self._earlier_sweeps + (self._current.operator.n_sweeps if self._current else 0)
 
     def for_plan(self, plan: ExactPlan) -> Centered:
-        kind = plan.precision, plan.storage, plan.tile
+        # A leaner plan needs its own panels, unless that would lose the held tiles.
+        panel = None if plan.storage == "memory" else plan.panel
+        kind = plan.precision, plan.storage, plan.tile, panel
         if self._current is None or kind != self._kind:
             self._earlier_sweeps, self._kind, self._current = self.n_sweeps, kind, None
             self._current = self._make(plan)

@@ -27,6 +27,11 @@ _WITH_UNIT = (
     rf"(?P<number>{_SIGN}?[0-9.,](?:{_DIGIT}|{_SPACE})*?(?:[eE][-+]?[0-9]+)?){_SPACE}*"
     r"(?P<after>(?:[\p{L}\p{Sc}%‰°][\p{L}\p{Sc}%°/²³.·]{0,11}[23]?)?)(?P<close>\)?)$"
 )
+_MAY_HAVE_UNIT = (
+    rf"(?i:^(true|false)$)|^\(?{_SIGN}?(?:{CURRENCY})|"
+    rf"^\(?{_SIGN}?{_SPACE}*{_SIGN}?(?:{_DIGIT}|{_SPACE})+"
+    r"[\p{L}\p{Sc}%‰°]"
+)
 _NO_UNITS = ("", "st", "nd", "rd", "th")
 
 
@@ -125,6 +130,8 @@ def without_gaps(text: pa.Array, gaps: Sequence[float | str]) -> pa.Array:
 
 def split_units(text: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Each cell without its currency, percent sign or unit; and that, or null if it has none."""
+    if not pc.match_substring_regex(text, _MAY_HAVE_UNIT).true_count:  # far sooner than extracting
+        return text, pa.nulls(len(text), pa.string())
     parts = pc.extract_regex(text, _WITH_UNIT)
     open_, sign, before, number, after, close = (pc.struct_field(parts, i) for i in range(6))
     units = pc.binary_join_element_wise(before, after, "")
