@@ -42,7 +42,7 @@ def moved(array: np.ndarray, to: Any) -> Any:
 
 
 def fetched(array: Any) -> np.ndarray:
-    """As a NumPy array. From a card it comes through pinned memory, thirty times as fast."""
+    """As a NumPy array. From a card it comes through pinned memory, which is far faster."""
     if not is_tensor(array):
         return array
     copy = array.to("cpu", non_blocking=True)

@@ -19,7 +19,7 @@ class Rates:
     card_entry: float = 8e-12  # seconds an entry, whatever the features
     card_entry_term: float = 0.036e-12  # seconds an entry and feature or vector
     card_held_entry: float = 4e-12  # seconds to read a held entry for its two products
-    card_fused_entry: float = 1.3e-12  # seconds to make an entry and its mirror, and multiply them
+    card_fused_entry: float = 3e-12  # seconds to make an entry and its mirror, and multiply them
 
     # Storing a tile and getting it back, in seconds a byte.
     memory_write: float = 0.25e-9
