@@ -52,6 +52,13 @@ def test_a_text_column_far_larger_than_its_file(tmp_path):
     assert job(tmp_path / "x.parquet", "model.kernel=linear")[0] == 0
 
 
+def test_long_text_in_the_last_rows(tmp_path):
+    text = ["short"] * 2800 + [f"{index}" + "x" * 10**6 for index in range(200)]
+    table = pa.table(dict(zip("abcd", blobs(3000).T, strict=True)) | {"text": text})
+    pq.write_table(table, tmp_path / "x.parquet", compression="zstd", use_dictionary=False)
+    assert job(tmp_path / "x.parquet", "model.kernel=linear")[0] == 0
+
+
 def test_very_wide_rows(tmp_path):
     rows = np.random.default_rng(0).integers(0, 100, (300, 25_000))
     names = ",".join(f"g{index}" for index in range(25_000))

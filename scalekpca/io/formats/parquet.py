@@ -101,13 +101,21 @@ def _with_text(file: Any, height: int) -> Iterator[pa.RecordBatch]:
     step = min(height, _TEXT_ROWS, max(1, _BATCH_BYTES * len(first) // first.nbytes))
     parts, n_rows, n_bytes = [], 0, 0
     for part in file.iter_batches(step, use_threads=False):
+        if part.get_total_buffer_size() > _BATCH_BYTES:  # it is not copied into a larger one
+            yield from _joined(parts)
+            yield part
+            parts, n_rows, n_bytes = [], 0, 0
+            continue
         parts.append(part)
         n_rows, n_bytes = n_rows + len(part), n_bytes + part.get_total_buffer_size()
         if n_rows >= max(height, _LEAST_ROWS) or n_bytes > 4 * _BATCH_BYTES:
-            yield from pa.Table.from_batches(parts).combine_chunks().to_batches()
+            yield from _joined(parts)
             parts, n_rows, n_bytes = [], 0, 0
-    if parts:
-        yield from pa.Table.from_batches(parts).combine_chunks().to_batches()
+    yield from _joined(parts)
+
+
+def _joined(parts: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    return pa.Table.from_batches(parts).combine_chunks().to_batches() if parts else []
 
 
 def with_index(batches: Iterator[pa.RecordBatch], index: list[Any], source: str) -> Iterator[Batch]:

@@ -14,6 +14,7 @@ from scalekpca.tiling import spans
 BATCH_CELLS = 2**19  # enough that the work for each column is small beside that for its cells
 TRUE_OR_FALSE = "true or false"  # treated as a unit, of the numbers 1 and 0
 
+_LONGEST_NUMBER = 400  # characters: float64 has no more digits, written out
 _MISSING_WORDS = ["na", "n/a", "n.a.", "nan", "-nan", "null", "(null)", "none", "nil", "missing"]
 _MISSING_SIGNS = ["", "?", "-", "--", ".", "\u2013", "\u2014", "\\n", "<na>", "#n/a", "#na"]
 MISSING = frozenset(_MISSING_WORDS + _MISSING_SIGNS)
@@ -102,6 +103,8 @@ def parse(cells: pa.Array, decimal: str | None, gaps: Sequence[float | str] = ()
     """`gaps` are more cells that count as missing."""
     cells, words, units = plain(cells), np.zeros(len(cells), bool), None
     if is_text(cells):
+        if cells.nbytes > _LONGEST_NUMBER * len(cells):  # or each step would copy whole documents
+            cells = pc.utf8_slice_codeunits(cells.cast(pa.string()), 0, _LONGEST_NUMBER)
         cells, words, units = _numerals(without_gaps(cells.cast(pa.string()), gaps), decimal)
     elif not is_numeric(cells.type):
         return Numbers(np.full(len(cells), np.nan), to_numpy(cells.is_valid()))
