@@ -42,6 +42,7 @@ def fit_job(
     model = fit(training.rows, settings, training.session)
     saved = SavedModel(settings, model, dataset.layout)
     for kind, options in job.analyses.items():
+        training.session.release_unused()
         analysis, more = kind.fit(options, model, replace(training, settings=settings))
         saved, findings[kind.name] = analysis.added_to(saved), analysis.facts
         notes += more

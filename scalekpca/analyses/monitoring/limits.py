@@ -152,6 +152,7 @@ def _cross_validated(
     room = session.resources().memory / _MEMORY_PARTS if session.executor.in_process else math.inf
     with session.apart() as apart:
         for fold in range(_FOLDS):
+            session.release_unused()
             held = blocks[fold::_FOLDS]
             starts, stops = [0, *(span.stop for span in held)], [*(span.start for span in held), n]
             others = fit(select(rows, list(map(slice, starts, stops)), room), settings, apart)

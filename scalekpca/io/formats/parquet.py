@@ -17,6 +17,7 @@ from scalekpca.storage.paths import is_url
 _BATCH_BYTES = 8 * BATCH_CELLS
 _LEAST_ROWS = 64  # of a batch, however wide, since each column has its cost
 _FIRST_ROWS = 16  # that show how long the text is
+_SKEW = 8  # times the mean length, which a stretch of the text may well have
 _TEXT_ROWS = 1024  # in one step, in case later text is longer
 
 
@@ -98,7 +99,8 @@ def _file(path: Path, source: str, opening: Opening) -> Iterator[Batch]:
 def _with_text(file: Any, height: int) -> Iterator[pa.RecordBatch]:
     """Repeated text may be thousands of times its size in the file, so it comes in small steps."""
     first = next(file.iter_batches(_FIRST_ROWS, use_threads=False))
-    step = min(height, _TEXT_ROWS, max(1, _BATCH_BYTES * len(first) // first.nbytes))
+    step = max(1, min(height // _SKEW, _TEXT_ROWS, _BATCH_BYTES * len(first) // first.nbytes))
+    pa.default_memory_pool().release_unused()  # the page that those first rows lay in
     parts, n_rows, n_bytes = [], 0, 0
     for part in file.iter_batches(step, use_threads=False):
         if part.get_total_buffer_size() > _BATCH_BYTES:  # it is not copied into a larger one
