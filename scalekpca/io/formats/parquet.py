@@ -101,7 +101,8 @@ def _with_text(file: Any, height: int) -> Iterator[pa.RecordBatch]:
     first = next(file.iter_batches(_FIRST_ROWS, use_threads=False))
     step = max(1, min(height // _SKEW, _TEXT_ROWS, _BATCH_BYTES * len(first) // first.nbytes))
     pa.default_memory_pool().release_unused()  # the page that those first rows lay in
-    parts, n_rows, n_bytes = [], 0, 0
+    parts: list[pa.RecordBatch] = []
+    n_rows = n_bytes = 0
     for part in file.iter_batches(step, use_threads=False):
         if part.get_total_buffer_size() > _BATCH_BYTES:  # it is not copied into a larger one
             yield from _joined(parts)
