@@ -131,7 +131,7 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument("--overwrite", action="store_true", help="replace earlier results")
         return sub
 
-    run = command("run", "run job files", "model.report.gamma=0.1", writes=True)
+    run = command("run", "run job files", "model.gamma=0.1", writes=True)
     run.add_argument("jobs", nargs="+", type=Path, metavar="JOB.yaml")
 
     plan = command("plan", "show how a job would run", "compute.memory_limit=2GB", writes=False)

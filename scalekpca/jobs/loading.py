@@ -99,9 +99,7 @@ def _override(document: dict[Any, Any], text: str) -> tuple[str, ...]:
         document[keys[0]] = document.get(keys[0]) or {}
         return keys
     if not equals or len(keys) != 2:
-        raise InputError(
-            f"--set {text}: write it as section.key=value, as in model.report.gamma=0.1."
-        )
+        raise InputError(f"--set {text}: write it as section.key=value, as in model.gamma=0.1.")
     if not isinstance(document.get(keys[0]), dict):
         document[keys[0]] = {}
     try:

@@ -49,7 +49,7 @@ class Postprocess(Protocol):
 
 @runtime_checkable
 class MarksChanges(Protocol):
-    """A finish that must learn of changes in constant columns, which scaling has taken out."""
+    """A step that must learn of changes in constant columns, which scaling has taken out."""
 
     def mark(self, outputs: np.ndarray, changed: np.ndarray) -> None:
         """Alter the finished `outputs` in place. `changed` has a truth value for each cell."""

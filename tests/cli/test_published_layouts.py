@@ -89,6 +89,14 @@ def test_merged_cells_and_dates_in_a_workbook(fit):
     assert len(scores.merge(table, on="day")) == 40 and set(scores.site) == {"north"}
 
 
+@pytest.mark.parametrize("name", ["x.xlsx", "x.ods"])
+def test_the_one_sheet_with_cells_is_read(fit, name):
+    with pd.ExcelWriter(name) as book:
+        pd.DataFrame().to_excel(book, sheet_name="Empty")
+        pd.DataFrame(X, columns=list("abcd")).to_excel(book, sheet_name="Rows", index=False)
+    assert not fit(name)
+
+
 def test_a_loaded_model_reads_what_the_job_read(fit, cli):
     expected = Reference(X, gamma=0.1).scores(X, 2)
     (cells := anndata.AnnData(np.log(X), layers={"counts": X})).write_h5ad("x.h5ad")

@@ -56,3 +56,10 @@ def test_paths_start_where_they_were_typed(tmp_path):
 def test_a_wrong_override_is_blamed(tmp_path, override):
     with pytest.raises(InputError, match=f"^--set {override}: "):
         load(tmp_path, JOB, override)
+
+
+def test_the_override_that_is_given_as_an_example_works(tmp_path):
+    with pytest.raises(InputError) as refusal:
+        load(tmp_path, JOB, "gamma=1")
+    example = str(refusal.value).rpartition("as in ")[2].removesuffix(".")
+    assert load(tmp_path, JOB, example).model.gamma == 0.1

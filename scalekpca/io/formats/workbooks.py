@@ -34,20 +34,23 @@ def read_workbook(path: Path, opening: Opening) -> Contents:
             kind = calamine.SheetTypeEnum.WorkSheet
             names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == kind]
             if len(names) > 1 and opening.spec.key not in names:
-                names = [name for name in names if _load(book, name).height]
-            reads = {name: partial(_sheet, book, name, opening) for name in names}
+                sheet_of = partial(book.get_sheet_by_name, load_merged_cells=False)
+                names = [name for name in names if sheet_of(name).height]
+            merges = path.suffix.lower() != ".ods"  # whose merged cells calamine does not read
+            reads = {name: partial(_sheet, book, name, merges, opening) for name in names}
             return opening.choose({name: Candidate(reads[name], kind="a sheet") for name in names})
     except calamine.CalamineError as error:
         raise ValueError(error) from None
 
 
-def _sheet(book: Any, name: str, opening: Opening) -> Iterator[Batch]:
+def _sheet(book: Any, name: str, merges: bool, opening: Opening) -> Iterator[Batch]:
     """A line of the text is a row of the sheet, so messages and `skip_rows` count alike."""
-    sheet, path = _load(book, name), opening.scratch.new_folder() / "sheet.tsv"
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    path = opening.scratch.new_folder() / "sheet.tsv"
     with path.open("w", encoding="utf-8", newline="") as file:
         rows = sheet.iter_rows(preserve_errors=True) if sheet.height else ()
         writer, times = csv.writer(file, delimiter="\t"), set[int]()
-        for number, row in enumerate(_filled_down(rows, sheet)):
+        for number, row in enumerate(_filled_down(rows, sheet) if merges else rows):
             writer.writerow(map(_spelled, row))
             if number < _FIRST_ROWS:
                 times.update(place for place, cell in enumerate(row) if isinstance(cell, date))
@@ -59,7 +62,7 @@ def _sheet(book: Any, name: str, opening: Opening) -> Iterator[Batch]:
 def _filled_down(rows: Any, sheet: Any) -> Iterator[list[Any]]:
     """A cell that is merged over several rows belongs to each of them."""
     below = defaultdict(list)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
         for number in range(top + 1, min(bottom, sheet.end[0]) + 1):
             below[number].append(left - sheet.start[1])
     above: list[Any] = []
@@ -68,10 +71,6 @@ def _filled_down(rows: Any, sheet: Any) -> Iterator[list[Any]]:
             if 0 <= place < len(above):
                 row[place] = above[place]
         yield (above := row)
-
-
-def _load(book: Any, name: str) -> Any:
-    return book.get_sheet_by_name(name, load_merged_cells=True)
 
 
 def _spelled(cell: Any) -> Any:
