@@ -10,14 +10,14 @@ from typing import Any
 
 from scalekpca.errors import InputError, suggestion
 from scalekpca.rows.names import listed
-from scalekpca.storage.labels import read_label
+from scalekpca.storage.labels import KERNEL_FORMAT, MODEL_FORMAT, read_label
 from scalekpca.storage.ownership import is_result, recorded_names
 from scalekpca.storage.paths import as_path, is_http, is_url, suffix
 from scalekpca.storage.work_dir import CHECKPOINTS
 
 PARQUET_ENDINGS = (".parquet", ".pq", ".parq")
 
-_OWN_STORES = ("scalekpca-model", "scalekpca-kernel")
+_OWN_STORES = (MODEL_FORMAT, KERNEL_FORMAT)
 _TO_TABLE, _TO_ARRAY = ".to_parquet('table.parquet')", "numpy.save('array.npy', {})"
 _OTHER_FORMATS = {
     (".feather", ".arrow"): ("an Arrow file", "pandas.read_feather({!r})" + _TO_TABLE),

@@ -27,6 +27,7 @@ from scalekpca.runtime.executor import (
     Tasks,
     blas_threads,
     call,
+    identity,
 )
 
 log = logging.getLogger("scalekpca")
@@ -103,7 +104,7 @@ class Cluster(Executor):
         return answers
 
     def wait_for(self, futures: list[Any]) -> list[Any]:
-        return [self._finished(_Remote(partial(_identity, f)), fetch=True) for f in futures]
+        return [self._finished(_Remote(partial(identity, f)), fetch=True) for f in futures]
 
     def _other_answers(self, question: Callable[[], object], expected: object) -> dict[str, Any]:
         try:
@@ -240,10 +241,6 @@ def _ends_within(future: Future, seconds: float) -> bool:
         except TimeoutError:
             return False
     return True
-
-
-def _identity(value: Any) -> Any:
-    return value
 
 
 def _on_worker(version: str, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -167,3 +167,7 @@ def _blas() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  # brings its own BLAS, which must be loaded to be found
 
     return ThreadpoolController().select(user_api="blas")
+
+
+def identity(value: Any) -> Any:
+    return value

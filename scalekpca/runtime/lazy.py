@@ -25,6 +25,7 @@ from scalekpca.errors import InputError
 from scalekpca.points import is_sparse, stack
 from scalekpca.rows.arrays import Stack
 from scalekpca.rows.source import FileArray, Rows, as_block, futures_client
+from scalekpca.runtime.executor import identity
 from scalekpca.runtime.session import Session
 from scalekpca.storage.paths import temporary_folder
 from scalekpca.storage.sealed import checksum
@@ -131,7 +132,7 @@ def _on_threads(tasks: list[Any], n_threads: int) -> list[Any]:
     # A shuffle's steps append to files, so they must not run twice.
     for key in [] if shuffle_steps(graph) else dask.core.toposort(graph):
         if len(dependents[key]) >= many:
-            graph[key] = (partial(_given, get(graph, key)),)
+            graph[key] = (partial(identity, get(graph, key)),)
     return get(graph, [task.key for task in tasks])
 
 
@@ -141,7 +142,7 @@ def gives_the_same_twice(chunk: Any, shared: Any) -> bool:
     own = graph.keys() - shared.keys()
     known = list({key for task in own for key in needs[task]} - own)
     for key, value in zip(known, dask.get(graph, known), strict=True):
-        graph[key] = (partial(_given, value),)
+        graph[key] = (partial(identity, value),)
     first, second = (np.asarray(dask.get(graph, chunk.key)).astype(str) for _ in range(2))
     return not own or np.array_equal(first, second)
 
@@ -150,10 +151,6 @@ def shuffle_steps(graph: Any) -> set[str]:
     """The steps of a Dask graph that deliver rows in the order in which they arrive."""
     names = {key[0] if isinstance(key, tuple) else key for key in graph}
     return {name for name in names if str(name).startswith(_SHUFFLE_STEPS)}
-
-
-def _given(value: Any) -> Any:
-    return value
 
 
 def _on_a_cluster(pairs: list[Any], client: Any, session: Session) -> tuple[Any, list[Any]]:

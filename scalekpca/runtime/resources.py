@@ -16,7 +16,7 @@ _CHUNK_MARGIN = 1.5  # on the memory to decode a chunk
 
 _BLOCK_BYTES, _MOST_BLOCKS = 10_000_000, 4  # a block's most bytes, and most times BLOCK_ROWS
 _BLOCKS_IN_MEMORY, _TASKS_IN_MEMORY = 40, 8  # that a thread's part of the memory must have room for
-_TASK_BYTES, _TASK_ROWS = 16_000_000, 2**17  # the most for one task
+TASK_BYTES, _TASK_ROWS = 16_000_000, 2**17  # the most for one task
 _LEAST_TASK_ROWS = 64  # however short the memory is
 _LEAST_TIMED_ROWS = 1024  # however long they take
 _LEAST_TASK_SECONDS = 0.005  # shorter tasks are not worth scheduling
@@ -121,7 +121,7 @@ class Resources:
 
     def rows_per_task(self, rows: Rows, width: int, work: int) -> int:
         """Rows for a task that holds `width` numbers and computes `work` kernel values for each."""
-        room = min(_TASK_BYTES, self.worker_memory // (_TASKS_IN_MEMORY * self.threads_per_worker))
+        room = min(TASK_BYTES, self.worker_memory // (_TASKS_IN_MEMORY * self.threads_per_worker))
         by_memory = room // (FLOAT64_BYTES * (rows.width + RESULTS_PER_THREAD * width + 2))
         entry_seconds = RATES.card_entry_seconds if self.device else RATES.entry_seconds
         row_seconds = work * entry_seconds(rows.width, width) + RATES.task_cell * rows.width

@@ -5,21 +5,21 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import google_crc32c
 import numpy as np
 
 from scalekpca.centering import center_block
 from scalekpca.errors import InputError
 from scalekpca.storage.checkpoints import digest
 from scalekpca.storage.codecs import CHECKED
-from scalekpca.storage.labels import read_label
+from scalekpca.storage.labels import KERNEL_FORMAT, read_label
 from scalekpca.storage.paths import as_path, is_url, remove, zarr_store
+from scalekpca.storage.sealed import checksum
 from scalekpca.tiling import spans
 
 if TYPE_CHECKING:
     import dask.array
 
-_FORMAT, _VERSION = "scalekpca-kernel", 1
+_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class KernelStore:
         import zarr
 
         store = cls(path, digest(identity, tile, dtype), len(lift), tile, dtype)
-        label: dict[str, Any] = {"format": _FORMAT, "version": _VERSION, **asdict(store)}
+        label: dict[str, Any] = {"format": KERNEL_FORMAT, "version": _VERSION, **asdict(store)}
         del label["path"]
         if path.exists():
             _attributes(path, replacing=True)
@@ -61,7 +61,7 @@ class KernelStore:
         except FileNotFoundError:
             return None
         body, dtype = content[:-4], np.dtype(self.dtype).newbyteorder("<")
-        if body.size != self.tile**2 * dtype.itemsize or _checksum(body) != content[-4:].tobytes():
+        if body.size != self.tile**2 * dtype.itemsize or _trailer(body) != content[-4:].tobytes():
             return None
         return body.view(dtype).reshape(self.tile, -1)[: self.size - row, : self.size - column]
 
@@ -75,7 +75,7 @@ class KernelStore:
             chunk.parent.mkdir(exist_ok=True)
         with chunk.open("wb") as file:
             file.write(body.data)
-            file.write(_checksum(body))
+            file.write(_trailer(body))
 
     def write_vector(self, name: str, values: np.ndarray) -> None:
         import zarr
@@ -175,7 +175,7 @@ class _BlockReader:
 
 
 def _attributes(path: Path, replacing: bool = False) -> dict[str, Any]:
-    if attributes := read_label(path, _FORMAT, _VERSION):
+    if attributes := read_label(path, KERNEL_FORMAT, _VERSION):
         return attributes
     if replacing and path.is_dir() and not any(path.iterdir()):
         return {}
@@ -187,5 +187,6 @@ def _attributes(path: Path, replacing: bool = False) -> dict[str, Any]:
     raise InputError(f"{path} is not a scalekpca kernel store. {remedy}")
 
 
-def _checksum(body: np.ndarray) -> bytes:
-    return google_crc32c.value(body).to_bytes(4, "little")
+def _trailer(body: np.ndarray) -> bytes:
+    """The four bytes that Zarr's crc32c codec puts after a chunk."""
+    return checksum(body).to_bytes(4, "little")

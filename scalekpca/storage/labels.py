@@ -7,6 +7,8 @@ from typing import Any
 
 from scalekpca.errors import InputError
 
+KERNEL_FORMAT, MODEL_FORMAT = "scalekpca-kernel", "scalekpca-model"
+
 
 def read_label(path: Path, form: str, newest: float = math.inf) -> dict[str, Any] | None:
     """The store's attributes, or None if it is not of this format."""

@@ -10,12 +10,12 @@ import numpy as np
 
 from scalekpca.errors import InputError
 from scalekpca.storage.codecs import CHECKED, chunk_shape
-from scalekpca.storage.labels import read_label
+from scalekpca.storage.labels import MODEL_FORMAT, read_label
 from scalekpca.storage.paths import is_litter, zarr_store
 from scalekpca.storage.sealed import Sealed
 from scalekpca.tiling import spans
 
-FORMAT, _VERSION = "scalekpca-model", 3
+_VERSION = 3
 _REPLACED = (
     "The model in {} was replaced or removed after it was loaded, and its rows were too large to "
     "hold. Load it again, or with a higher memory_limit."
@@ -28,7 +28,7 @@ def write_model(path: Path, facts: dict[str, Any], arrays: Mapping[str, Any]) ->
 
     shapes = {name: list(array.shape) for name, array in arrays.items()}
     label: dict[str, Any] = {
-        "format": FORMAT,
+        "format": MODEL_FORMAT,
         "version": _VERSION,
         "model": facts,
         "arrays": shapes,
@@ -57,7 +57,7 @@ def read_model(path: Path, most_bytes: float) -> tuple[dict[str, Any], dict[str,
     """The facts and the arrays, all checked. Basis arrays above `most_bytes` stay on disk."""
     import zarr
 
-    label = read_label(path, FORMAT, _VERSION)
+    label = read_label(path, MODEL_FORMAT, _VERSION)
     if label is None:
         raise InputError(
             f"{path} is not a scalekpca model, or its zarr.json is damaged. Give the model.zarr "
@@ -81,14 +81,14 @@ def read_model(path: Path, most_bytes: float) -> tuple[dict[str, Any], dict[str,
             raise
         except (OSError, ValueError, KeyError, TypeError):
             raise _damaged(path, f"{name} cannot be read") from None
-    if _digest(label) != (read_label(path, FORMAT) or {}).get("sha256"):
+    if _digest(label) != (read_label(path, MODEL_FORMAT) or {}).get("sha256"):
         raise InputError(f"The model in {path} was replaced while it was loaded. Load it again.")
     return label["model"], arrays
 
 
 def is_only_a_model(path: Path) -> bool:
     """Whether the folder holds a saved model, and nothing that its label does not list."""
-    if not (label := read_label(path, FORMAT)):
+    if not (label := read_label(path, MODEL_FORMAT)):
         return False
     own = {"zarr.json", "fisher", *label.get("arrays", ())}
     return all(entry.name in own or is_litter(entry.name) for entry in path.iterdir())

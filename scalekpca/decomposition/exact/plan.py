@@ -9,7 +9,7 @@ from scalekpca.runtime.device import Device
 from scalekpca.runtime.executor import RESULTS_PER_THREAD
 from scalekpca.runtime.memory import machine_memory
 from scalekpca.runtime.rates import FLOAT32_BYTES, FLOAT64_BYTES, RATES
-from scalekpca.runtime.resources import Resources
+from scalekpca.runtime.resources import TASK_BYTES, Resources
 from scalekpca.solvers.dense import ROWS_PER_LANCZOS_PAIR
 from scalekpca.tiling import round_up
 
@@ -35,7 +35,6 @@ _FEATURES_PER_COMPONENT = 8  # that count as one component among those cells
 _PAIR_BYTES = 300  # to list one pair of panels
 _LEAST_ARPACK_VECTORS = 40  # eigsh keeps a basis of at least 20, and a copy
 _SINGLE_VECTORS = 6  # held beside the solver's blocks, such as the row means
-_STREAMED_BYTES = 16_000_000  # of rows, the most that a streamed task reads
 _UNEVEN_HOLDING = 1.3  # a worker may hold this many times an equal part of the tiles
 _SAMPLE_WORKSPACE = 300  # numbers for each sampled row, beside its features and coordinates
 _LANDMARK_MATRICES = 8  # landmarks x landmarks, for whitening and the principal axes
@@ -138,7 +137,7 @@ class ExactPlan:
         task = two_panels + resources.chunk_bytes(rows) + results + self._work_bytes
         if self.storage == "none":
             feature_sums = FLOAT64_BYTES * rows.n_features * (self.width + 1)
-            streamed_rows = 3 * min(rows.nbytes, _STREAMED_BYTES)  # raw, scaled and as features
+            streamed_rows = 3 * min(rows.nbytes, TASK_BYTES)  # raw, scaled and as features
             solver += feature_sums + 2 * block
             task += 4 * feature_sums + streamed_rows
 
